@@ -1,0 +1,29 @@
+"""Errors that a user can act on. Each message is one line and names the cause."""
+
+
+class SignqaError(Exception):
+    """Base of every expected failure."""
+
+
+class BadImage(SignqaError):
+    """Not an image, damaged, or unreadable."""
+
+
+class ImageTooLarge(BadImage):
+    """Past the limit on bytes or pixels."""
+
+
+class BadQuestion(SignqaError):
+    """Empty, or past the limit on length."""
+
+
+class UnknownImage(SignqaError):
+    """The store holds no features for this id."""
+
+
+class BadBundle(SignqaError):
+    """A model bundle is missing, damaged or of the wrong role."""
+
+
+class DeviceUnavailable(SignqaError):
+    """The device asked for cannot run the models."""

@@ -1,0 +1,45 @@
+"""Vietnamese text: the one normal form that readers, answerers and trainers share."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+TONES = "\u0301\u0300\u0309\u0303\u0323"  # sắc, huyền, hỏi, ngã, nặng
+VOWEL_MARKS = "\u0302\u0306\u031b"  # â, ă, ơ
+
+# Icelandic eth passes for Đ, and pasted text carries invisible characters.
+_LOOKALIKES = str.maketrans("Ðð", "Đđ", "\u200b\u200c\u200d\u2060\ufeff\u00ad")
+_MARKS = re.compile(f"[{TONES}{VOWEL_MARKS}]")
+_EARLY_TONE = re.compile(
+    rf"(o(?=.[ae])|(?<!q)u(?=.y))([{TONES}])([aey])(?![\w{TONES}{VOWEL_MARKS}])"
+)
+_WORD = re.compile(r"[^\W\d_]+|\d+|\S")
+
+
+def normalise(text: str) -> str:
+    """Composed characters and single spaces; case and spelling stay as written."""
+    return " ".join(unicodedata.normalize("NFC", text.translate(_LOOKALIKES)).split())
+
+
+@lru_cache(maxsize=65536)
+def canonical(text: str) -> str:
+    """The form that models see: normalised, lower case, and `hòa` spelled `hoà`."""
+    decomposed = unicodedata.normalize("NFD", normalise(text).lower())
+    return unicodedata.normalize("NFC", _EARLY_TONE.sub(r"\1\3\2", decomposed))
+
+
+@lru_cache(maxsize=65536)
+def strip_marks(text: str) -> str:
+    """The text as typed without diacritics: `Đường` becomes `Duong`."""
+    bare = _MARKS.sub("", unicodedata.normalize("NFD", text))
+    return unicodedata.normalize("NFC", bare).replace("đ", "d").replace("Đ", "D")
+
+
+def word_spans(text: str) -> list[tuple[int, int]]:
+    """Where each run of letters, run of digits and punctuation mark lies in normalised text."""
+    return [match.span() for match in _WORD.finditer(text)]
+
+
+def words(text: str) -> list[str]:
+    """The canonical form of each word that `word_spans` finds."""
+    return _WORD.findall(canonical(text))
