@@ -1,0 +1,1 @@
+"""Feature records and the LMDB store that keeps them."""

@@ -1,0 +1,21 @@
+"""Failures of the store. Each message is one line and names the cause."""
+
+
+class StoreError(Exception):
+    """The store cannot be opened, read or written."""
+
+
+class StoreMissing(StoreError):
+    """The folder holds no store."""
+
+
+class StoreFull(StoreError):
+    """The disk or quota has no room for a write. Nothing of that write was kept."""
+
+
+class UnsupportedFormat(StoreError):
+    """The folder holds a store of a newer format, or another program's database."""
+
+
+class DamagedRecord(StoreError):
+    """A record fails its checksum or does not parse."""
