@@ -27,3 +27,11 @@ class BadBundle(SignqaError):
 
 class DeviceUnavailable(SignqaError):
     """The device asked for cannot run the models."""
+
+
+class BadQuestionFile(SignqaError):
+    """A file of questions does not parse, or a row lacks a field."""
+
+
+class ModelFailure(SignqaError):
+    """A model raised an unexpected error on this item. The fault is ours, not the input's."""
