@@ -1,0 +1,37 @@
+"""The entry point."""
+
+import io
+import sys
+import warnings
+
+import typer
+
+from featurestore.errors import StoreError
+from signqa.cli import photos, questions, store
+from signqa.cli.output import print_error
+from signqa.cli.plugins import GroupWithPlugins
+from signqa.errors import SignqaError
+
+app = typer.Typer(
+    cls=GroupWithPlugins,
+    help="Answer questions about photos of Vietnamese signboards.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (questions.ask, photos.read, questions.answer, photos.precompute):
+    app.command()(command)
+app.add_typer(store.app, name="store")
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # JSON is UTF-8 in any locale, and a file name that is not must not stop a job.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # Pillow warns of odd metadata, which does not matter, and of sizes that we refuse anyway.
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    try:
+        app(prog_name="signqa")
+    except (SignqaError, StoreError, OSError) as error:
+        print_error(error)
+        sys.exit(1)

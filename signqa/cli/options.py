@@ -1,0 +1,49 @@
+"""Options that several commands share. Each defaults to None, which `Settings.resolve` fills."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from signqa import settings
+
+Store = Annotated[
+    Path | None,
+    typer.Option(
+        "--store",
+        envvar=settings.STORE_VARIABLE,
+        metavar="DIR",
+        help="The feature store's folder, on a local disk.",
+        show_default="in your data folder",
+    ),
+]
+Reader = Annotated[
+    Path | None,
+    typer.Option(
+        "--reader",
+        envvar=settings.READER_VARIABLE,
+        metavar="BUNDLE",
+        help="The reader's folder.",
+        show_default="built in",
+    ),
+]
+Answerer = Annotated[
+    Path | None,
+    typer.Option(
+        "--answerer",
+        envvar=settings.ANSWERER_VARIABLE,
+        metavar="BUNDLE",
+        help="The answerer's folder.",
+        show_default="built in",
+    ),
+]
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"] | None,
+    typer.Option(
+        "--device",
+        envvar=settings.DEVICE_VARIABLE,
+        help="Where the models run.",
+        show_default="auto",
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]

@@ -1,0 +1,69 @@
+"""`signqa read` and `signqa precompute`."""
+
+from collections import Counter
+from typing import Annotated
+
+import typer
+
+import signqa
+from signqa.cli import options
+from signqa.cli.output import print_error, print_json, with_progress
+from signqa.errors import SignqaError
+
+Sources = Annotated[
+    list[str],
+    typer.Argument(metavar="PHOTO_OR_DIR...", help="Photos, folders of photos, or stored ids."),
+]
+
+
+def read(
+    sources: Sources,
+    as_json: options.Json = False,
+    crop: Annotated[bool, typer.Option("--crop", help="Take each image as one line.")] = False,
+    store: options.Store = None,
+    reader: options.Reader = None,
+    device: options.Device = None,
+) -> None:
+    """Print the text in photos."""
+    from signqa.precompute import read_sources
+
+    failed = False
+    with signqa.Pipeline(store, reader, device=device, crop=crop) as pipeline:
+        for name, outcome in read_sources(pipeline, sources):
+            if isinstance(outcome, SignqaError):
+                print_error(name, outcome)
+                failed = True
+            elif as_json:
+                print_json({"image": name, **outcome.to_json()})
+            else:
+                prefix = "" if sources == [name] else f"{name}: "
+                for line in outcome.lines:
+                    print(prefix + line.text, flush=True)
+    raise typer.Exit(int(failed))
+
+
+def precompute(
+    sources: Sources,
+    as_json: options.Json = False,
+    store: options.Store = None,
+    reader: options.Reader = None,
+    device: options.Device = None,
+) -> None:
+    """Read photos into the store, skipping those that it has."""
+    from signqa.photos import find
+    from signqa.precompute import read_sources
+
+    counts = Counter(read=0, cached=0, failed=0)
+    total = sum(1 for _ in find(sources))
+    with signqa.Pipeline(store, reader, device=device) as pipeline:
+        for name, outcome in with_progress(read_sources(pipeline, sources), total, "Reading"):
+            if isinstance(outcome, SignqaError):
+                print_error(name, outcome)
+                counts["failed"] += 1
+            else:
+                counts["cached" if outcome.cached else "read"] += 1
+    if as_json:
+        print_json(counts)
+    else:
+        print("{read} read, {cached} already stored, {failed} failed".format_map(counts))
+    raise typer.Exit(int(counts["failed"] > 0))
