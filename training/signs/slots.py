@@ -11,13 +11,17 @@ _DRAW = re.compile(r"<(\d+)-(\d+)>|<(\w+)>|#")
 
 
 def draw(rng: random.Random, heading: str) -> str:
-    """An entry of a word list, with `<list>`, `<1-9>` and `#` (a digit) drawn afresh."""
+    """An entry of a word list, with `<list>`, `<1-9>` and `#` (a digit) drawn afresh.
+
+    `^` stands for a space at the edge of an entry, and `~` for nothing.
+    """
 
     def expand(match: re.Match[str]) -> str:
         low, high, inner = match.groups()
         return draw(rng, inner) if inner else str(rng.randint(int(low or 0), int(high or 9)))
 
-    return _DRAW.sub(expand, rng.choice(word_lists()[heading])).replace("_", " ")
+    entry = rng.choice(word_lists()[heading])
+    return _DRAW.sub(expand, entry).replace("^", " ").replace("~", "")
 
 
 class Slots:
@@ -28,7 +32,7 @@ class Slots:
         self._values: dict[str, dict[str, str]] = {}
 
     def fill(self, template: str, suffix: str = "") -> str:
-        """Fill every slot; those without a digit of their own take `suffix`."""
+        """Fill every slot. Those without a digit take `suffix`: `{address2}` holds `{street2}`."""
 
         def value(match: re.Match[str]) -> str:
             text = self._value(match[1].lower(), match[2] or suffix)
