@@ -51,7 +51,9 @@ class Database:
         self._write_lock = threading.Lock()
         self._read_lock = threading.Lock()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._env = lmdb.open(folder, INITIAL_MAP_SIZE, mode=0o700, max_dbs=16, readahead=False)
+        self._env = lmdb.open(
+            str(folder), INITIAL_MAP_SIZE, mode=0o700, max_dbs=16, readahead=False
+        )
         try:
             self.identity = _identity(folder)
             self._map_size = self._env.info()["map_size"]
