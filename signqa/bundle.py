@@ -1,0 +1,70 @@
+"""A bundle: a folder with one model's files and a manifest that lists their hashes."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from signqa.errors import BadBundle
+from signqa.validation import first_fault
+
+Role = Literal["reader", "answerer"]
+Recipe = dict[str, int | str]
+BUILT_IN = Path(__file__).with_name("bundles")
+MANIFEST = "manifest.json"
+GRAPH = "model.onnx"
+
+
+class Manifest(BaseModel):
+    format: Literal[1]
+    role: Role
+    files: dict[str, str]  # name: SHA-256
+    recipe: Recipe = {}
+
+
+class Bundle:
+    """No folder means the built-in bundle for the role. Raises `BadBundle`."""
+
+    def __init__(self, role: Role, folder: Path | None = None) -> None:
+        self.folder = folder or BUILT_IN / role
+        path = self.folder / MANIFEST
+        try:
+            self.manifest = Manifest.model_validate_json(path.read_bytes())
+        except OSError as error:
+            raise BadBundle(f"not a bundle: cannot read {path}: {error.strerror}") from error
+        except ValidationError as error:
+            raise BadBundle(f"{path}: {first_fault(error)}") from error
+        if self.manifest.role != role:
+            raise BadBundle(f"{self.folder} has the role {self.manifest.role}, not {role}")
+
+    def file(self, name: str) -> Path:
+        """Checked against the manifest, so that a fingerprint stands for what really runs."""
+        path = self.folder / name
+        if file_hash(path) != self.manifest.files.get(name):
+            raise BadBundle(f"{path} is damaged or changed: it does not match {MANIFEST}")
+        return path
+
+    def fingerprint(self, settings: Mapping[str, object]) -> str:
+        """Changes with the model's files and with the `settings` that it runs under."""
+        described = json.dumps([self.manifest.files, settings], sort_keys=True)
+        return hashlib.sha256(described.encode()).hexdigest()
+
+
+def file_hash(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise BadBundle(f"cannot read {path}: {error.strerror}") from error
+
+
+def write_bundle(folder: Path, role: Role, files: Mapping[str, bytes], recipe: Recipe) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    hashes = {name: file_hash(folder / name) for name in files}
+    manifest = Manifest(format=1, role=role, files=hashes, recipe=recipe)
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", "utf-8")
