@@ -1,0 +1,105 @@
+"""Photos in, lines of text out: detection, recognition, and what lies between."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from featurestore.records import Line, Reading
+from signqa.bundle import GRAPH, Bundle, file_hash
+from signqa.graph import Array, Graph, parallel_map
+from signqa.lazy import Lazy
+from signqa.reading.crops import cut, extent, whole
+from signqa.reading.ctc import best_path
+from signqa.reading.detector import Detector, ppocr_file
+from signqa.reading.order import reading_order
+from signqa.reading.paint import measure_colours
+from signqa.text import normalise
+
+# Raise this with any change here or in the modules above that alters what is read, so that
+# stores do not serve old readings as new ones.
+_REVISION = 1
+DETECTOR_PIXELS = 720**2
+_MIN_CONFIDENCE = 0.55
+_TALL = 1.5
+_DOUBT = 0.75
+_TRIAL_LINES = 3
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    quad: Array
+    crop: Array
+    text: str
+    confidence: float
+
+    @property
+    def worth(self) -> float:
+        """Sure characters count for it, and unsure ones against it."""
+        return (self.confidence - 0.5) * sum(map(str.isalnum, self.text))
+
+
+class Reader:
+    """Thread-safe. With `crop`, each image is one line of text.
+
+    The graphs load on first use: a stored photo needs only the fingerprint.
+    """
+
+    def __init__(
+        self, bundle: Path | None = None, device: str = "auto", crop: bool = False
+    ) -> None:
+        files = Bundle("reader", bundle)
+        detector = "none" if crop else file_hash(ppocr_file("det"))
+        self.fingerprint = files.fingerprint({"revision": _REVISION, "detector": detector})
+        self._crop = crop
+        self._detector = Lazy(lambda: Detector(device))
+        self._recogniser = Lazy(lambda: Graph(files.file(GRAPH), device))
+
+    def read(self, images: Sequence[Array]) -> list[Reading]:
+        """A reading per RGB image. It does not depend on the other images."""
+        return parallel_map(self._read, images)
+
+    def _read(self, image: Array) -> Reading:
+        if self._crop:
+            found = [line for line in self._recognise(image, [whole(image)]) if line.text]
+        else:
+            found = self._read_any_way_up(image, self._detector().detect(image, DETECTOR_PIXELS))
+            found = [x for x in found if x.confidence >= _MIN_CONFIDENCE and x.worth > 0]
+        height, width = image.shape[:2]
+        order = reading_order([line.quad for line in found])
+        return Reading(width, height, tuple(_line(found[i], width, height) for i in order))
+
+    def _read_any_way_up(self, image: Array, quads: list[Array]) -> list[_Candidate]:
+        found = self._recognise(image, quads)
+        # A tall box is one letter, or a line that runs up or down.
+        tall = [i for i, quad in enumerate(quads) if extent(quad)[1] > _TALL * extent(quad)[0]]
+        for turns in (1, 3):
+            self._keep_better(image, found, {i: np.roll(quads[i], turns, 0) for i in tall})
+        # If the longest lines read badly, and better upside down, the photo is upside down.
+        longest = sorted(found, key=lambda line: -extent(line.quad)[0])[:_TRIAL_LINES]
+        if longest and max(line.confidence for line in longest) < _DOUBT:
+            flipped = self._recognise(image, [np.roll(line.quad, 2, 0) for line in longest])
+            if sum(line.worth for line in flipped) > sum(line.worth for line in longest):
+                turned = {i: np.roll(line.quad, 2, 0) for i, line in enumerate(found)}
+                self._keep_better(image, found, turned)
+        return found
+
+    def _keep_better(self, image: Array, found: list[_Candidate], quads: dict[int, Array]) -> None:
+        for index, other in zip(quads, self._recognise(image, list(quads.values())), strict=True):
+            found[index] = max(found[index], other, key=lambda line: line.worth)
+
+    def _recognise(self, image: Array, quads: list[Array]) -> list[_Candidate]:
+        crops = [cut(image, quad) for quad in quads]
+        outputs = self._recogniser().run([{"crops": crop} for crop in crops])
+        lines = []
+        for quad, crop, (log_probs,) in zip(quads, crops, outputs, strict=True):
+            read = best_path(log_probs)
+            confidence = float(np.exp(read.scores.max(1)).mean()) if read.text else 0.0
+            lines.append(_Candidate(quad, crop, normalise(read.text), min(confidence, 1.0)))
+        return lines
+
+
+def _line(found: _Candidate, width: int, height: int) -> Line:
+    a, b, c, d = ((round(x), round(y)) for x, y in found.quad.clip(0, (width, height)).tolist())
+    return Line(found.text, (a, b, c, d), round(found.confidence, 4), *measure_colours(found.crop))
