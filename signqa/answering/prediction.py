@@ -1,0 +1,22 @@
+"""What an answerer returns."""
+
+from dataclasses import dataclass
+
+from featurestore.records import Box
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """A line that the answer rests on."""
+
+    text: str
+    box: Box
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """`answer` is None when the photo does not say."""
+
+    answer: str | None
+    confidence: float
+    evidence: tuple[Evidence, ...]
