@@ -1,0 +1,55 @@
+"""Saves trained models as bundles, and loads bundles back into PyTorch."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+
+from export.onnx_file import check_parity, read_weights, store_halved, to_onnx
+from export.quantise import dequantised, quantised
+from export.recogniser import Recogniser
+from export.span_model import SpanModel
+from signqa.answering.inputs import FEATURES, PIECES, TOKENIZER, Window
+from signqa.bundle import GRAPH, Bundle, Recipe, write_bundle
+from signqa.graph import Array
+from signqa.reading.crops import HEIGHT
+
+Model = TypeVar("Model", bound=nn.Module)
+
+
+def save_reader(model: Recogniser, folder: Path, recipe: Recipe, crops: Sequence[Array]) -> None:
+    """`crops` are used to check the graph against the model."""
+    proto = to_onnx(model, {"crops": torch.zeros(2, HEIGHT, 64, 3, dtype=torch.uint8)}, 2)
+    store_halved(proto)
+    write_bundle(folder, "reader", {GRAPH: proto.SerializeToString()}, recipe)
+    check_parity(folder / GRAPH, model, [{"crops": crop} for crop in crops], 0.25)
+
+
+def load_reader(folder: Path | None = None) -> Recogniser:
+    return _filled(Recogniser(), read_weights(Bundle("reader", folder).file(GRAPH)))
+
+
+def save_answerer(
+    model: SpanModel, tokenizer: Tokenizer, folder: Path, recipe: Recipe, windows: Sequence[Window]
+) -> None:
+    """`windows` are used to check the graph against the model."""
+    inputs = {"pieces": torch.ones(2, 9, PIECES).long(), "features": torch.ones(2, 9, FEATURES)}
+    graph = to_onnx(quantised(model), inputs, 1).SerializeToString()
+    write_bundle(folder, "answerer", {GRAPH: graph, TOKENIZER: tokenizer.to_str().encode()}, recipe)
+    check_parity(folder / GRAPH, model, [window.feed for window in windows], 0.05)
+
+
+def load_answerer(folder: Path | None = None) -> tuple[SpanModel, Tokenizer]:
+    bundle = Bundle("answerer", folder)
+    weights = dequantised(read_weights(bundle.file(GRAPH)))
+    layers = sum(name.endswith(".attend.weight") for name in weights)
+    model = _filled(SpanModel(len(weights["pieces.weight"]), layers), weights)
+    return model, Tokenizer.from_file(str(bundle.file(TOKENIZER)))
+
+
+def _filled(model: Model, weights: Mapping[str, Tensor]) -> Model:
+    model.load_state_dict({name: weights[name] for name in model.state_dict()})
+    return model.eval()
