@@ -1,0 +1,50 @@
+"""Real photos with transcripts and questions, from a JSON Lines file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from signqa.errors import SignqaError
+from signqa.validation import first_fault
+
+Row = TypeVar("Row", bound=BaseModel)
+
+
+class LabelledQuestion(BaseModel):
+    """No answers means that the photo does not say."""
+
+    question: str
+    answers: list[str]
+    type: str = ""
+
+
+class LabelledPhoto(BaseModel):
+    image: Path
+    lines: list[str] = []
+    qa: list[LabelledQuestion] = []
+
+
+def load_rows(path: Path, model: type[Row]) -> Iterator[tuple[int, Row]]:
+    """Each row of a JSON Lines file, with its line number."""
+    try:
+        text = path.read_text("utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise SignqaError(f"cannot read {path}: {error}") from error
+    for number, row in enumerate(text.split("\n"), 1):
+        try:
+            if row.strip():
+                yield number, model.model_validate_json(row)
+        except ValidationError as error:
+            raise SignqaError(f"{path} line {number}: {first_fault(error)}") from error
+
+
+def load_labelled(labels: Path, images: Path) -> list[LabelledPhoto]:
+    photos = []
+    for number, photo in load_rows(labels, LabelledPhoto):
+        photo.image = images / photo.image
+        if not photo.image.is_file():
+            raise SignqaError(f"{labels} line {number}: no such photo: {photo.image}")
+        photos.append(photo)
+    return photos
