@@ -29,7 +29,8 @@ _open_lock = threading.Lock()
 def connect(folder: Path, create: bool) -> "Database":
     """The process's handle on `folder`. Each call needs its own `release`."""
     with _open_lock, _store_errors(folder):
-        exists = (folder / DATA_FILE).exists()
+        file = folder / DATA_FILE
+        exists = file.exists() and file.stat().st_size > 0  # LMDB starts an empty file afresh
         if not exists and not create:
             raise StoreMissing(f"there is no store in {folder}")
         database = _open_databases.get(_identity(folder)) if exists else None
@@ -58,6 +59,7 @@ class Database:
             self.identity = _identity(folder)
             self._map_size = self._env.info()["map_size"]
             self._env.reader_check()  # frees the slots of killed processes
+            self._refuse_if_cut()
             self.readings = self.write(self._open_tables)
         except BaseException:
             self._env.close()
@@ -115,6 +117,13 @@ class Database:
                 # LMDB takes more if another process has outgrown even this.
                 self._env.set_mapsize(2 * too_small)
                 self._map_size = self._env.info()["map_size"]
+
+    def _refuse_if_cut(self) -> None:
+        """Touching a mapped page past the file's end would kill the process."""
+        used = (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"]
+        # A sound file may also end early, as LMDB skips writing pages that it has freed again.
+        if (self.folder / DATA_FILE).stat().st_size < used and self.structural_problems():
+            raise StoreError(f"the store in {self.folder} is truncated: restore it or remove it")
 
     def _open_tables(self, txn: "lmdb.Transaction[bytes]") -> "lmdb._Database":
         """Checks the format. A refusal aborts the transaction, which leaves the file as it was."""
