@@ -3,7 +3,7 @@
 import hashlib
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pillow_heif
@@ -40,7 +40,10 @@ def pixel_count(data: bytes) -> int:
 def decode(data: bytes) -> NDArray[np.uint8]:
     """A read-only (height, width, 3) array of the first frame. Raises `BadImage`."""
     with _opened(data) as image:
-        ImageOps.exif_transpose(image, in_place=True)
+        image.load()
+        # Odd metadata must not cost the photo. Pillow turns the pixels before it rewrites the tags.
+        with suppress(Exception):
+            ImageOps.exif_transpose(image, in_place=True)
         return np.asarray(_to_rgb(image))
 
 
@@ -60,7 +63,9 @@ def _opened(data: bytes) -> Iterator[Image.Image]:
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise ImageTooLarge(f"the image is past {limit}") from error
     except UnidentifiedImageError as error:
-        raise BadImage(f"not an image in a supported format ({', '.join(FORMATS)})") from error
+        # A file that is cut in its header, or a HEIF cut anywhere, is not recognised either.
+        known = ", ".join(FORMATS)
+        raise BadImage(f"not an image in a supported format ({known}), or truncated") from error
     except Exception as error:  # each codec fails in its own way
         reason = " ".join(str(error).split())
         raise BadImage(f"the image is damaged or truncated: {reason}") from error
