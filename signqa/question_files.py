@@ -1,38 +1,31 @@
-"""Files of questions: JSON Lines, or a table with a header."""
+"""Files of questions: JSON, JSON Lines, a table with a header, or a published layout."""
 
 import csv
 import io
 import json
-import os
-import unicodedata
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from featurestore.codec import is_image_id
 from signqa.errors import BadQuestionFile
 
 _TABLE_SUFFIXES = (".csv", ".tsv")
 _DELIMITERS = ",;\t|"
+_IMAGE_COLUMNS = ("image", "img_id")  # the second is ViVQA's
+_VISIBLE = re.compile(r"\S")
 
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """`line` is where the row starts in its file, counted from 1."""
+    """`place` finds it in its file, as in `line 3`. `id` is a published layout's annotation id."""
 
     image: str
     question: str
-    line: int
-
-    def photo(self, folder: Path) -> Path | str:
-        """The stored id or the path that `image` names."""
-        if is_image_id(self.image):
-            return self.image
-        # macOS and Linux keep the same Vietnamese name in different Unicode forms.
-        forms = self.image, *(unicodedata.normalize(form, self.image) for form in ("NFC", "NFD"))
-        paths = [folder / name for name in forms]
-        return next(filter(os.path.exists, paths), paths[0])
+    place: str
+    id: object = None
 
 
 def read_questions(path: Path) -> list[Question]:
@@ -41,44 +34,88 @@ def read_questions(path: Path) -> list[Question]:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise BadQuestionFile(f"{path} is not UTF-8 text: save it as UTF-8") from error
-    parse = _parse_table if path.suffix.lower() in _TABLE_SUFFIXES else _parse_json_lines
+    parse = _parse_table if path.suffix.lower() in _TABLE_SUFFIXES else _parse_json
     try:
         questions = list(parse(text))
     except BadQuestionFile as error:
         raise BadQuestionFile(f"{path}: {error}") from error
     if not questions:
         raise BadQuestionFile(f"{path} holds no questions")
+    for question in questions:
+        if not question.image:
+            raise BadQuestionFile(f"{path}: {question.place} names no image")
     return questions
 
 
-def _parse_json_lines(text: str) -> Iterator[Question]:
-    # Not `splitlines`, which also splits at separators that JSON strings may hold.
-    for number, line in enumerate(text.split("\n"), 1):
-        if not line.strip():
-            continue
+def _parse_json(text: str) -> Iterator[Question]:
+    for line, value in _json_values(text):
+        if isinstance(value, list):
+            for number, row in enumerate(value, 1):
+                yield from _parse_row(row, f"item {number} of the list at line {line}")
+        elif isinstance(value, dict) and "annotations" in value and "question" not in value:
+            yield from _parse_annotations(value)
+        else:
+            yield from _parse_row(value, f"line {line}")
+
+
+def _json_values(text: str) -> Iterator[tuple[int, Any]]:
+    """Each top-level value and its first line, whether it takes one line or many."""
+    decoder, line, start, end = json.JSONDecoder(), 1, 0, 0
+    while found := _VISIBLE.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
         try:
-            row = json.loads(line)
+            value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             raise BadQuestionFile(
-                f"line {number} is not JSON: write one object per line, or name a table *.csv"
+                f"line {line} is not JSON ({error}); a table must be named *.csv"
             ) from error
-        image = _text_field(row, "image", number).strip()
-        items = row.get("qa", [row])
-        if not isinstance(items, list):
-            raise BadQuestionFile(f'line {number}: "qa" must be a list')
-        yield from (Question(image, _text_field(qa, "question", number), number) for qa in items)
+        yield line, value
 
 
-def _text_field(row: object, name: str, line: int) -> str:
+def _parse_row(row: Any, place: str) -> Iterator[Question]:
+    image = _text_field(row, "image", place).strip()
+    items = row.get("qa", [row])
+    if not isinstance(items, list):
+        raise BadQuestionFile(f'{place}: "qa" must be a list')
+    return (Question(image, _text_field(item, "question", place), place) for item in items)
+
+
+def _parse_annotations(document: dict[str, Any]) -> Iterator[Question]:
+    """The layouts of ViTextVQA, EVJVQA and OpenViVQA."""
+    files = {
+        str(key): image
+        if isinstance(image, str)
+        else _text_field(image, "filename", f"image {key}")
+        for key, image in _by_id(document, "images")
+    }
+    for key, annotation in _by_id(document, "annotations"):
+        place = f"annotation {key}"
+        question = _text_field(annotation, "question", place)
+        if (image_id := str(annotation.get("image_id"))) not in files:
+            raise BadQuestionFile(f'{place}: "images" lacks its "image_id", {image_id}')
+        yield Question(files[image_id], question, place, key)
+
+
+def _by_id(document: dict[str, Any], name: str) -> list[tuple[object, Any]]:
+    entries = document.get(name)
+    if isinstance(entries, dict):
+        return list(entries.items())
+    if isinstance(entries, list) and all(isinstance(e, dict) and "id" in e for e in entries):
+        return [(entry["id"], entry) for entry in entries]
+    raise BadQuestionFile(f'"{name}" must be a list of objects with "id", or an object keyed by id')
+
+
+def _text_field(row: object, name: str, place: str) -> str:
     value = row.get(name) if isinstance(row, dict) else None
     if not isinstance(value, str):
-        raise BadQuestionFile(f'line {line}: expected an object with a string "{name}"')
+        raise BadQuestionFile(f'{place}: expected an object with a string "{name}"')
     return value
 
 
 def _parse_table(text: str) -> Iterator[Question]:
     header, rows = _find_header(text)
-    for name in ("image", "question"):
+    image = next(name for name in _IMAGE_COLUMNS if name in header)
+    for name in (image, "question"):
         if header.count(name) > 1:
             raise BadQuestionFile(f'the header has more than one "{name}" column')
     for line, cells in rows:
@@ -86,9 +123,11 @@ def _parse_table(text: str) -> Iterator[Question]:
             raise BadQuestionFile(
                 f"line {line} has more cells than the header: quote text that holds the separator"
             )
-        if any(cells) and _column_names(cells) != header:  # joined files repeat their header
-            row = dict(zip(header, cells, strict=False))
-            yield Question(row.get("image", ""), row.get("question", ""), line)
+        row = dict(zip(header, cells, strict=False))
+        asked = row.get(image, ""), row.get("question", "")
+        # Joined files repeat their header.
+        if any(asked) and _column_names(asked) != [image, "question"]:
+            yield Question(*asked, f"line {line}")
 
 
 def _find_header(text: str) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
@@ -96,7 +135,7 @@ def _find_header(text: str) -> tuple[list[str], Iterator[tuple[int, list[str]]]]
     for number, line in enumerate(io.StringIO(text)):
         for delimiter in _DELIMITERS:
             names = _column_names([cell.strip().strip('"') for cell in line.split(delimiter)])
-            if "image" in names and "question" in names:
+            if "question" in names and any(name in names for name in _IMAGE_COLUMNS):
                 rows = _rows(text, delimiter, skip=number)
                 return _column_names(next(rows)[1]), rows
     raise BadQuestionFile('no header row has the columns "image" and "question"')
@@ -115,8 +154,5 @@ def _rows(text: str, delimiter: str, skip: int) -> Iterator[tuple[int, list[str]
         raise BadQuestionFile(f"line {line} is not valid CSV, check its quotes: {error}") from error
 
 
-def _column_names(cells: list[str]) -> list[str]:
-    names = [cell.strip().lower() for cell in cells]
-    while names and not names[-1]:
-        names.pop()
-    return names
+def _column_names(cells: Iterable[str]) -> list[str]:
+    return ["_".join(cell.lower().split()) for cell in cells]

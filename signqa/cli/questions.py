@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import signqa
+from signqa.batching import unwrap
 from signqa.cli import options
 from signqa.cli.output import print_error, print_json, with_progress
 from signqa.errors import SignqaError
@@ -22,30 +23,45 @@ def ask(
         list[str], typer.Argument(metavar="QUESTION...", help="Questions, each in quotes.")
     ],
     as_json: options.Json = False,
+    draw: Annotated[
+        Path | None,
+        typer.Option(metavar="OUT.png", help="Save the photo with the evidence outlined."),
+    ] = None,
     store: options.Store = None,
     reader: options.Reader = None,
     answerer: options.Answerer = None,
     device: options.Device = None,
 ) -> None:
     """Answer questions about a photo, a line for each."""
+    from signqa.drawing import check_drawing, draw_boxes
+
     for question in questions:
         check_question(question)
+    if draw:
+        check_drawing(photo, draw)
     with signqa.Pipeline(store, reader, answerer, device) as pipeline:
         outcomes = pipeline.ask_batch((photo, question) for question in questions)
-    for question, outcome in zip(questions, outcomes, strict=True):
-        if isinstance(outcome, SignqaError):
-            print_error(photo, outcome)
-            raise typer.Exit(1)
+    try:
+        answers = [unwrap(outcome) for outcome in outcomes]
+    except SignqaError as error:
+        print_error(photo, error)
+        raise typer.Exit(1) from error
+    for question, found in zip(questions, answers, strict=True):
         if as_json:
-            print_json({"question": question, **outcome.to_json()})
+            print_json({"question": question, **found.to_json()})
         else:
-            print(NO_ANSWER if outcome.answer is None else outcome.answer)
+            print(NO_ANSWER if found.answer is None else found.answer)
+    if draw:
+        draw_boxes(photo, (item.box for found in answers for item in found.evidence), draw)
 
 
 def answer(
     file: Annotated[
         Path,
-        typer.Argument(metavar="QUESTIONS", help="JSON Lines or CSV with image and question."),
+        typer.Argument(
+            metavar="QUESTIONS",
+            help="JSON Lines, JSON or CSV with image and question, or a published layout.",
+        ),
     ],
     images: Annotated[
         Path | None,
@@ -58,18 +74,21 @@ def answer(
     device: options.Device = None,
 ) -> None:
     """Answer a file of questions, printing a JSON object for each, in order."""
-    folder = images or file.parent
+    from signqa.photo_folder import PhotoFolder
+
     rows = read_questions(file)
-    if not folder.is_dir():
-        raise SignqaError(f"--images: {folder} is not a folder")
+    folder = PhotoFolder(images or file.parent)
+    queries = [(folder.locate(row.image), row.question) for row in rows]
     failed = False
     with signqa.Pipeline(store, reader, answerer, device) as pipeline:
-        outcomes = pipeline.ask_stream((row.photo(folder), row.question) for row in rows)
+        outcomes = pipeline.ask_stream(queries)
         shown = outcomes if sys.stdout.isatty() else with_progress(outcomes, len(rows), "Answering")
         for row, outcome in zip(rows, shown, strict=True):
-            asked = {"image": row.image, "question": row.question}
+            asked: dict[str, object] = {"image": row.image, "question": row.question}
+            if row.id is not None:
+                asked["id"] = row.id
             if isinstance(outcome, SignqaError):
-                print_error(f"{file}:{row.line}", row.image, outcome)
+                print_error(file, row.place, row.image, outcome)
                 print_json({**asked, "error": str(outcome)})
                 failed = True
             else:
