@@ -1,0 +1,155 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import ExifTags, Image
+from typer.testing import CliRunner
+
+from signqa import Pipeline, drawing
+from signqa.answering.answerer import Answerer
+from signqa.answering.prediction import Evidence, Prediction
+from signqa.cli.main import app
+
+PHONE, NAME = "Số điện thoại là gì?", "Quán tên gì?"
+STRACE = shutil.which("strace")
+
+
+@pytest.fixture(scope="module")
+def from_python(tmp_path_factory, sign):
+    """A store that holds the sign, and what the Python API says of it."""
+    with Pipeline(tmp_path_factory.mktemp("store")) as pipeline:
+        answers = [pipeline.ask(sign, question).to_json() for question in (PHONE, NAME)]
+        return pipeline.settings.store, pipeline.read(sign).to_json(), answers
+
+
+@pytest.fixture
+def stored(from_python, sign, tmp_path):
+    """Puts `sign.jpg`, `cut.jpg` and a store with the former in the command's folder."""
+    shutil.copytree(from_python[0], tmp_path / "store")
+    shutil.copy(sign, tmp_path / "sign.jpg")
+    (tmp_path / "cut.jpg").write_bytes(sign.read_bytes()[:5000])
+    return tmp_path / "store" / "data.mdb"
+
+
+def rows(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def test_ask_and_read_agree_with_python(cli, sign, from_python):
+    _, reading, answers = from_python
+    asked = cli("ask", sign, PHONE, NAME, "--json")
+    assert (asked.returncode, asked.stderr) == (0, "")
+    assert rows(asked) == [{"question": PHONE, **answers[0]}, {"question": NAME, **answers[1]}]
+    assert rows(cli("read", sign, "--json")) == [{"image": str(sign), **reading}]
+    assert cli("read", sign).stdout.splitlines() == [line["text"] for line in reading["lines"]]
+    by_id = cli("ask", reading["image_id"], PHONE, LC_ALL="C")
+    assert by_id.stdout == f"{answers[0]['answer'] or '(the photo does not say)'}\n"
+
+
+def test_a_broken_photo_fails_only_its_own_row(cli, stored, from_python, tmp_path):
+    table = f"image,question\nsign.jpg,{PHONE}\ncut.jpg,{PHONE}\nsign.jpg,{NAME}\n"
+    (tmp_path / "q.csv").write_text(table, "utf-8")
+    result = cli("answer", "q.csv")
+    first, broken, last = rows(result)
+    assert first == {"image": "sign.jpg", "question": PHONE, **from_python[2][0], "cached": True}
+    assert last == {"image": "sign.jpg", "question": NAME, **from_python[2][1]}
+    assert "truncated" in broken["error"]
+    assert result.returncode == 1
+    assert result.stderr == f"signqa: q.csv: line 3: cut.jpg: {broken['error']}\n"
+
+
+def test_a_published_layout_keeps_its_ids(cli, sign, stored, tmp_path):
+    annotations = [{"id": 0, "image_id": 5, "question": PHONE}]
+    document = {"images": [{"id": 5, "filename": sign.name}], "annotations": annotations}
+    (tmp_path / "q.json").write_text(json.dumps(document))
+    (row,) = rows(cli("answer", "q.json", "--images", sign.parent))
+    assert (row["id"], row["image"], row["cached"]) == (0, sign.name, True)
+
+
+def test_precompute_skips_stored_photos_and_outlasts_broken_ones(cli, stored, tmp_path):
+    Image.new("RGB", (32, 32)).save(tmp_path / "new.png")
+    result = cli("precompute", ".", "--json")
+    assert (result.returncode, rows(result)) == (1, [{"read": 1, "cached": 1, "failed": 1}])
+    assert result.stderr.startswith("signqa: cut.jpg: ")
+    assert rows(cli("store", "stats", "--json"))[0]["images"] == 2
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        (["ask", "cut.jpg", PHONE, NAME], "truncated"),
+        (["ask", __file__, PHONE], "not an image"),
+        (["ask", "missing.jpg", PHONE], "No such file"),
+        (["ask", "ab" * 32, PHONE], "unknown image id"),
+        (["ask", "new.png", PHONE, " "], "question is empty"),
+        (["ask", "new.png", PHONE, "--reader", "."], "not a bundle"),
+        (["ask", "new.png", PHONE, "--store", "sign.jpg"], "cannot use the store"),
+        (["ask", "new.png", PHONE, "--draw", "link.png"], "overwrite the photo"),
+        (["ask", "new.png", PHONE, "--draw", "out.txt"], "must end in .png"),
+        (["ask", "new.png", PHONE, "--draw", "missing/out.png"], "not a folder"),
+        (["ask", "ab" * 32, PHONE, "--draw", "out.png"], "keeps no pixels"),
+        (["read", "store"], "no photos"),
+        (["answer", "missing.jsonl"], "No such file"),
+        (["answer", "sign.jpg"], "not UTF-8"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else value[0],
+)
+def test_bad_input_gives_one_line_and_changes_nothing(cli, stored, tmp_path, args, cause):
+    Image.new("RGB", (32, 32)).save(tmp_path / "new.png")
+    (tmp_path / "link.png").symlink_to("new.png")
+    before = stored.read_bytes()
+    result = cli(*args)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert re.fullmatch(f"signqa: .*{cause}.*\n", result.stderr)
+    assert stored.read_bytes() == before
+
+
+def test_draw_outlines_the_evidence_of_every_answer(sign, stored, tmp_path, monkeypatch):
+    def a_line_each(self, queries):
+        lines = (reading.lines[index] for index, (reading, _) in enumerate(queries))
+        return [Prediction(line.text, 1.0, (Evidence(line.text, line.box),)) for line in lines]
+
+    monkeypatch.setattr(Answerer, "answer", a_line_each)
+    args = ["ask", sign, PHONE, NAME, "--json", "--store", stored.parent]
+    result = CliRunner().invoke(app, [*map(str, args), "--draw", str(tmp_path / "out.png")])
+    with Image.open(tmp_path / "out.png") as drawn:
+        corners = [drawn.getpixel(row["evidence"][0]["box"][0]) for row in rows(result)]
+    assert corners == [drawing.COLOUR] * 2
+
+
+def test_boxes_are_drawn_on_the_upright_photo(tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.new("RGB", (40, 100), "white").save(tmp_path / "in.png", exif=exif)
+    box = (50, 10), (90, 10), (90, 30), (50, 30)
+    drawing.draw_boxes(str(tmp_path / "in.png"), [box], tmp_path / "out.png")
+    with Image.open(tmp_path / "out.png") as drawn:
+        assert (drawn.size, dict(drawn.getexif())) == ((100, 40), {})
+        assert (drawn.getpixel((70, 10)), drawn.getpixel((70, 20))) == (drawing.COLOUR, (255,) * 3)
+
+
+@pytest.mark.parametrize("args", [["--help"], ["ask", "sign.jpg", PHONE]], ids=["help", "ask"])
+def test_neither_torch_nor_ray_nor_the_users_modules_are_imported(cli, stored, tmp_path, args):
+    for decoy in ("serving.py", "training.py", "export.py"):
+        (tmp_path / decoy).write_text("raise SystemExit(3)")
+    result = cli(*args, PYTHONPROFILEIMPORTTIME="1")
+    imported = set(re.findall(r"\| +(\w+)", result.stderr))
+    assert result.returncode == 0
+    assert "typer" in imported
+    assert not imported & {"torch", "ray"}
+
+
+# Python's own hooks would miss native code, such as ONNX Runtime's telemetry.
+@pytest.mark.skipif(not STRACE, reason="needs strace")
+def test_ask_opens_no_network_socket(sign, tmp_path):
+    trace = [STRACE, "--follow-forks", "--trace=%network", "--output", tmp_path / "calls"]
+    ask = [Path(sys.executable).with_name("signqa"), "ask", sign, PHONE]
+    # The bare environment leaves out any telemetry switch of the user's.
+    subprocess.run([*trace, *ask], env={"HOME": tmp_path}, check=True)
+    calls = (tmp_path / "calls").read_text()
+    assert "exited with 0" in calls
+    assert "AF_INET" not in calls
