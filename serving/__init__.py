@@ -1,0 +1,1 @@
+"""The HTTP server: the pipeline's stages in a Ray Serve deployment."""

@@ -1,0 +1,89 @@
+"""Runs the Ray driver in a session of its own, and clears up after it.
+
+There, a signal to the command's process group cannot reach Ray's processes, which would die
+with requests in flight. The driver stops when its standard input closes, so it also stops if
+this process is killed.
+"""
+
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import psutil
+
+from serving import private_ray
+from serving.config import ServerConfig, ServerError
+from serving.models import open_pipeline
+from serving.sockets import listen, on_loopback
+from signqa.cli.output import print_error
+
+
+def launch(config: ServerConfig) -> int:
+    """Serves until a signal comes, and returns the exit status."""
+    _check(config)
+    with private_ray.temporary_folder() as folder:
+        environment = os.environ | {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+        if config.ray_address is None:
+            environment |= private_ray.prepare(folder)
+        with subprocess.Popen(
+            [sys.executable, "-m", "serving.driver"],
+            stdin=subprocess.PIPE,
+            # Ray puts the driver's folder first on its workers' import path. The user's own
+            # folder may hold modules with our names.
+            cwd=folder,
+            env=environment,
+            start_new_session=True,
+        ) as driver:
+            try:
+                return _supervise(driver, config)
+            finally:
+                _end_session(driver.pid)
+
+
+def _check(config: ServerConfig) -> None:
+    """Meets the usual faults now: Ray would report them late, and in pages of traceback."""
+    with listen(config.host, config.port) as listener:
+        exposed = not on_loopback(listener)
+    if config.ray_address not in (None, "auto"):
+        _check_reachable(str(config.ray_address))
+    open_pipeline(config.settings).close()
+    if exposed:
+        print_error("warning", f"anyone who can reach {config.url} can read and change the store")
+
+
+def _check_reachable(ray_address: str) -> None:
+    try:
+        parts = urlsplit(f"//{ray_address}")
+        if not parts.hostname or not parts.port:
+            raise ValueError("the address must be HOST:PORT or auto")
+        socket.create_connection((parts.hostname, parts.port), timeout=5).close()
+    except (OSError, ValueError) as error:
+        raise ServerError(f"cannot join Ray at {ray_address}: {error}") from error
+
+
+def _supervise(driver: "subprocess.Popen[bytes]", config: ServerConfig) -> int:
+    pipe = driver.stdin
+    assert pipe is not None
+    pickle.dump(config, pipe)
+    pipe.flush()
+    # A repeated signal changes nothing: wrappers such as `make` and `timeout` send duplicates.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, lambda *_: pipe.close())
+    return 1 if driver.wait() else 0
+
+
+def _end_session(session: int) -> None:
+    """Ray's workers and agents would outlive the driver by seconds, writing to its folder."""
+    members = []
+    for process in psutil.process_iter():
+        with suppress(OSError, psutil.Error):
+            if os.getsid(process.pid) == session:
+                process.kill()
+                members.append(process)
+    psutil.wait_procs(members, timeout=3)

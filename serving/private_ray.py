@@ -1,0 +1,55 @@
+"""The settings of an embedded Ray: on loopback, behind a token, and silent to the outside."""
+
+import secrets
+import site
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+# A Unix socket's path holds about 104 bytes, and Ray's own part of it takes up to 68.
+_LONGEST_PARENT = 20
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """For Ray's sockets and logs. Only its owner can enter it."""
+    parent = tempfile.gettempdir()
+    if len(parent.encode()) > _LONGEST_PARENT:
+        parent = "/tmp"
+    with tempfile.TemporaryDirectory(prefix="signqa", dir=parent) as folder:
+        yield Path(folder)
+
+
+def prepare(folder: Path) -> dict[str, str]:
+    """Makes `folder` Ray's home, and returns the variables to set before Ray is imported."""
+    # Without this file Ray probes cloud metadata addresses, even with usage statistics off.
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    return {
+        "HOME": str(folder),
+        "PYTHONUSERBASE": site.getuserbase(),  # `pip install --user` is found through HOME
+        "RAY_USAGE_STATS_ENABLED": "0",
+        # On Linux too, this is what keeps Ray from swapping 127.0.0.1 for the LAN address.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        # A Serve replica's gRPC port listens on every interface, and no setting moves it.
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "ORT_DISABLE_TELEMETRY": "1",
+        # Ray warns of its own old calls, and Pillow of sizes that we refuse anyway.
+        "PYTHONWARNINGS": "ignore::DeprecationWarning,ignore:::PIL.Image",
+    }
+
+
+def init_options(folder: Path) -> dict[str, Any]:
+    """For `ray.init`."""
+    return {
+        "address": "local",  # whatever RAY_ADDRESS says
+        "include_dashboard": False,
+        # Ray starts an idle worker per CPU that it is told of. The replica still uses every core.
+        "num_cpus": 1,
+        # Nothing of ours passes through the object store, so this is near Ray's minimum.
+        "object_store_memory": 80 << 20,
+        "_node_ip_address": "127.0.0.1",
+        "_temp_dir": str(folder),
+    }
