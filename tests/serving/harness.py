@@ -1,0 +1,104 @@
+"""Runs `signqa serve` as a user would, and watches it from outside."""
+
+import base64
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+QUESTION = "Số điện thoại là gì?"
+PATIENCE = 180  # seconds; only a broken server runs into it
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_until(condition) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+
+
+def in_base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def is_running(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+class Server:
+    """Leads a process group of its own, as a terminal's job does. The store is `folder/store`."""
+
+    def __init__(self, folder: Path, *args, port=None, wrapper=(), env=None):
+        self.port = port or free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.store = folder / "store"
+        self.errors = folder / f"errors-{self.port}.txt"
+        self.http = httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False)
+        command = [Path(sys.executable).with_name("signqa"), "serve", "--port", str(self.port)]
+        with self.errors.open("w") as errors:
+            self.process = subprocess.Popen(
+                [*wrapper, *command, "--store", "store", *args],
+                cwd=folder,
+                env=env,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                text=True,
+                start_new_session=True,
+            )
+
+    def __enter__(self):
+        try:
+            assert self.url in self.process.stdout.readline(), self.errors.read_text()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.http.close()
+        self.process.terminate()
+        self.process.communicate(timeout=PATIENCE)
+
+    def ask(self, question=QUESTION, **photo) -> httpx.Response:
+        return self.http.post("/v1/answer", json={"question": question, **photo})
+
+    def metric(self, name: str, **labels: str) -> float:
+        """The sum of the samples that have those labels."""
+        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        samples = [sample for family in families for sample in family.samples]
+        return sum(
+            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
+        )
+
+    def is_listening(self) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def processes(self) -> list[psutil.Process]:
+        root = psutil.Process(self.process.pid)
+        return [root, *root.children(recursive=True)]
+
+    def listeners(self) -> list[tuple[psutil.Process, str, int]]:
+        found = []
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                sockets = process.net_connections("inet")
+                found += [(process, *s.laddr) for s in sockets if s.status == psutil.CONN_LISTEN]
+        return found
+
+    def driver(self) -> psutil.Process:
+        (driver,) = psutil.Process(self.process.pid).children()
+        return driver

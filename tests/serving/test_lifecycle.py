@@ -1,0 +1,90 @@
+"""Starting, stopping and restarting."""
+
+import hashlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.serving.harness import PATIENCE, Server, free_port, is_running, wait_until
+
+
+def stop_during_upload(server, photo, number):
+    """Signals the process group, as a terminal does. The upload must still be answered."""
+    processes, folder = server.processes(), Path(server.driver().cwd())
+    with socket.create_connection(("127.0.0.1", server.port), PATIENCE) as connection:
+        head = "POST /v1/images HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n"
+        connection.sendall(f"{head}Content-Length: {len(photo)}\r\n\r\n".encode())
+        assert b"100 Continue" in connection.recv(1000)  # the request is in flight
+        os.killpg(server.process.pid, number)
+        wait_until(lambda: not server.is_listening())
+        connection.sendall(photo)
+        reply = connection.makefile("rb").read()
+    assert json.loads(reply.partition(b"\r\n\r\n")[2])["cached"] is False
+    assert server.process.wait(PATIENCE) == 0
+    assert [process for process in processes if is_running(process)] == []
+    assert not folder.exists()
+
+
+def test_signals_and_restarts_lose_nothing(tmp_path, pipeline, new_photo):
+    photo = new_photo()
+    image_id = hashlib.sha256(photo).hexdigest()
+    with Server(tmp_path) as first:
+        stop_during_upload(first, photo, signal.SIGINT)
+        assert first.errors.read_text() == ""
+
+    with Server(tmp_path, port=first.port) as second:
+        answer = pipeline.ask(photo, "Quán tên gì?").to_json() | {"cached": True}
+        assert second.ask("Quán tên gì?", image_id=image_id).json() == answer
+
+        # The client's open connection still holds the port when the next replica binds it.
+        (replica,) = (process for process, _, port in second.listeners() if port == second.port)
+        replica.kill()
+        wait_until(lambda: not is_running(replica) and second.is_listening())
+        assert second.ask("Quán tên gì?", image_id=image_id).json() == answer
+
+        stop_during_upload(second, new_photo(), signal.SIGTERM)
+
+
+def test_joins_a_running_ray_and_leaves_it_running(tmp_path, server, stored_id, new_photo):
+    (gcs,) = (process for process in server.processes() if process.name() == "gcs_server")
+    (port,) = (port for process, _, port in server.listeners() if process == gcs)
+    env = server.driver().environ()  # has that Ray's token
+    with Server(tmp_path, "--ray-address", f"127.0.0.1:{port}", env=env) as guest:
+        stop_during_upload(guest, new_photo(), signal.SIGTERM)
+    assert server.ask(image_id=stored_id).status_code == 200
+
+
+def assert_one_line(result, cause):
+    assert (result.returncode, result.stdout) == (1, "")
+    (line,) = result.stderr.splitlines()
+    assert cause in line
+
+
+def test_a_port_in_use(cli, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert_one_line(cli("serve", SIGNQA_PORT=str(taken.getsockname()[1])), "already in use")
+    assert not (tmp_path / "store").exists()
+
+
+@pytest.mark.parametrize("option", ["--reader", "--answerer", "--store", "--ray-address"])
+def test_a_bad_setting(cli, tmp_path, option):
+    (tmp_path / "notes.txt").write_text("neither a bundle nor a store")
+    assert_one_line(cli("serve", "--port", free_port(), option, "notes.txt"), "notes.txt")
+
+
+def test_a_missing_gpu(cli):
+    result = cli("serve", "--port", free_port(), "--device", "cuda", CUDA_VISIBLE_DEVICES="")
+    # ONNX Runtime may first print which CUDA libraries it missed.
+    assert result.returncode == 1 and "Traceback" not in result.stderr
+    assert result.stderr.splitlines()[-1].startswith("signqa: ") and "cuda" in result.stderr
+
+
+def test_the_command_imports_little():
+    check = "import sys, serving.command; assert not {'ray', 'numpy'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", check], check=True)
