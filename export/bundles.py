@@ -16,15 +16,23 @@ from signqa.answering.inputs import FEATURES, PIECES, TOKENIZER, Window
 from signqa.bundle import GRAPH, Bundle, Recipe, write_bundle
 from signqa.graph import Array
 from signqa.reading.crops import HEIGHT
+from signqa.reading.syllables import SYLLABLES, SyllableCounts
 
 Model = TypeVar("Model", bound=nn.Module)
 
 
-def save_reader(model: Recogniser, folder: Path, recipe: Recipe, crops: Sequence[Array]) -> None:
+def save_reader(
+    model: Recogniser,
+    syllables: SyllableCounts,
+    folder: Path,
+    recipe: Recipe,
+    crops: Sequence[Array],
+) -> None:
     """`crops` are used to check the graph against the model."""
     proto = to_onnx(model, {"crops": torch.zeros(2, HEIGHT, 64, 3, dtype=torch.uint8)}, 2)
     store_halved(proto)
-    write_bundle(folder, "reader", {GRAPH: proto.SerializeToString()}, recipe)
+    files = {GRAPH: proto.SerializeToString(), SYLLABLES: syllables.model_dump_json().encode()}
+    write_bundle(folder, "reader", files, recipe)
     check_parity(folder / GRAPH, model, [{"crops": crop} for crop in crops], 0.25)
 
 

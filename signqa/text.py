@@ -29,6 +29,14 @@ def canonical(text: str) -> str:
 
 
 @lru_cache(maxsize=65536)
+def tone_placements(syllable: str) -> tuple[str, ...]:
+    """A canonical syllable in each accepted spelling: `hoà` and `hòa`."""
+    early = re.sub(f"([aey])([{TONES}])$", r"\2\1", unicodedata.normalize("NFD", syllable))
+    early = unicodedata.normalize("NFC", early)
+    return (syllable, early) if early != syllable and canonical(early) == syllable else (syllable,)
+
+
+@lru_cache(maxsize=65536)
 def strip_marks(text: str) -> str:
     """The text as typed without diacritics: `Đường` becomes `Duong`."""
     bare = _MARKS.sub("", unicodedata.normalize("NFD", text))

@@ -11,17 +11,18 @@ from signqa.bundle import GRAPH, Bundle, file_hash
 from signqa.graph import Array, Graph, parallel_map
 from signqa.lazy import Lazy
 from signqa.reading.crops import cut, extent, whole
-from signqa.reading.ctc import best_path
+from signqa.reading.ctc import Decoded, best_path
 from signqa.reading.detector import Detector, ppocr_file
 from signqa.reading.order import reading_order
 from signqa.reading.paint import measure_colours
+from signqa.reading.syllables import SYLLABLES, SyllableModel
 from signqa.text import normalise
 
 # Raise this with any change here or in the modules above that alters what is read, so that
 # stores do not serve old readings as new ones.
 _REVISION = 1
-DETECTOR_PIXELS = 720**2
-_MIN_CONFIDENCE = 0.55
+DETECTOR_PIXELS = 864**2
+_MIN_CONFIDENCE = 0.7
 _TALL = 1.5
 _DOUBT = 0.75
 _TRIAL_LINES = 3
@@ -31,13 +32,12 @@ _TRIAL_LINES = 3
 class _Candidate:
     quad: Array
     crop: Array
-    text: str
-    confidence: float
+    read: Decoded
 
     @property
     def worth(self) -> float:
         """Sure characters count for it, and unsure ones against it."""
-        return (self.confidence - 0.5) * sum(map(str.isalnum, self.text))
+        return (self.read.confidence - 0.5) * sum(map(str.isalnum, self.read.text))
 
 
 class Reader:
@@ -55,6 +55,7 @@ class Reader:
         self._crop = crop
         self._detector = Lazy(lambda: Detector(device))
         self._recogniser = Lazy(lambda: Graph(files.file(GRAPH), device))
+        self._syllables = Lazy(lambda: SyllableModel.load(files.file(SYLLABLES)))
 
     def read(self, images: Sequence[Array]) -> list[Reading]:
         """A reading per RGB image. It does not depend on the other images."""
@@ -62,13 +63,15 @@ class Reader:
 
     def _read(self, image: Array) -> Reading:
         if self._crop:
-            found = [line for line in self._recognise(image, [whole(image)]) if line.text]
+            found = [
+                line for line in self._recognise(image, [whole(image)]) if line.read.text.strip()
+            ]
         else:
             found = self._read_any_way_up(image, self._detector().detect(image, DETECTOR_PIXELS))
-            found = [x for x in found if x.confidence >= _MIN_CONFIDENCE and x.worth > 0]
+            found = [x for x in found if x.read.confidence >= _MIN_CONFIDENCE and x.worth > 0]
         height, width = image.shape[:2]
         order = reading_order([line.quad for line in found])
-        return Reading(width, height, tuple(_line(found[i], width, height) for i in order))
+        return Reading(width, height, tuple(self._line(found[i], width, height) for i in order))
 
     def _read_any_way_up(self, image: Array, quads: list[Array]) -> list[_Candidate]:
         found = self._recognise(image, quads)
@@ -78,7 +81,7 @@ class Reader:
             self._keep_better(image, found, {i: np.roll(quads[i], turns, 0) for i in tall})
         # If the longest lines read badly, and better upside down, the photo is upside down.
         longest = sorted(found, key=lambda line: -extent(line.quad)[0])[:_TRIAL_LINES]
-        if longest and max(line.confidence for line in longest) < _DOUBT:
+        if longest and max(line.read.confidence for line in longest) < _DOUBT:
             flipped = self._recognise(image, [np.roll(line.quad, 2, 0) for line in longest])
             if sum(line.worth for line in flipped) > sum(line.worth for line in longest):
                 turned = {i: np.roll(line.quad, 2, 0) for i, line in enumerate(found)}
@@ -92,14 +95,12 @@ class Reader:
     def _recognise(self, image: Array, quads: list[Array]) -> list[_Candidate]:
         crops = [cut(image, quad) for quad in quads]
         outputs = self._recogniser().run([{"crops": crop} for crop in crops])
-        lines = []
-        for quad, crop, (log_probs,) in zip(quads, crops, outputs, strict=True):
-            read = best_path(log_probs)
-            confidence = float(np.exp(read.scores.max(1)).mean()) if read.text else 0.0
-            lines.append(_Candidate(quad, crop, normalise(read.text), min(confidence, 1.0)))
-        return lines
+        reads = [best_path(log_probs) for (log_probs,) in outputs]
+        return list(map(_Candidate, quads, crops, reads))
 
-
-def _line(found: _Candidate, width: int, height: int) -> Line:
-    a, b, c, d = ((round(x), round(y)) for x, y in found.quad.clip(0, (width, height)).tolist())
-    return Line(found.text, (a, b, c, d), round(found.confidence, 4), *measure_colours(found.crop))
+    def _line(self, found: _Candidate, width: int, height: int) -> Line:
+        text = normalise(self._syllables().respell(found.read))
+        a, b, c, d = ((round(x), round(y)) for x, y in found.quad.clip(0, (width, height)).tolist())
+        return Line(
+            text, (a, b, c, d), round(found.read.confidence, 4), *measure_colours(found.crop)
+        )

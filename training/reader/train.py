@@ -15,6 +15,7 @@ from training.labelled import LabelledPhoto
 from training.loop import Run, fit, mixed_precision
 from training.reader.batches import draw_batches
 from training.reader.real import RealCrops, mine
+from training.reader.syllables import count_syllables
 
 _HEAD_RATE = 1.2e-3
 # Normalisation is folded into the published weights, so their sizes vary a hundredfold
@@ -67,6 +68,10 @@ def train_reader(run: Run, photos: list[LabelledPhoto], start: Path | None = Non
             ) / max(len(targets), 1)
 
     if finished := fit(model, _parameter_groups(model), losses, run):
-        checks = draw_batches(8, real, random.Random(run.seed))
-        save_reader(model, run.folder, run.recipe, [crop for crops, _ in checks for crop in crops])
+        rng = random.Random(run.seed)
+        checks = [crop for crops, _ in draw_batches(8, real, rng) for crop in crops]
+        texts = [
+            text for photo in photos for text in (*photo.lines, *(q.question for q in photo.qa))
+        ]
+        save_reader(model, count_syllables(texts, rng), run.folder, run.recipe, checks)
     return finished
