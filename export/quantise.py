@@ -1,7 +1,7 @@
 """8-bit stand-ins for PyTorch layers, for export only.
 
 ONNX Runtime's dynamic quantisation scales a whole batch together, so that an answer would
-depend on its batch mates. `MatMulNBits` scales each row of its input alone.
+depend on its batch mates. Here each position is scaled alone.
 """
 
 import copy
@@ -10,67 +10,67 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-_BLOCK = 128
-_ZERO = 128
-_INT8_COMPUTE = 4
+_MIN_SIDE = 128
+# Processors without VNNI add pairs of products in 16 bits, which larger weights would overflow.
+_LINEAR_LEVELS = 64
 
 
-class _Packed(nn.Module):
-    packed: Tensor
-    scales: Tensor
+def _pack(weight: Tensor, levels: int) -> tuple[Tensor, Tensor]:
+    """Whole numbers, and a scale for each row."""
+    scales = weight.detach().abs().amax(1).clamp(min=1e-12) / levels
+    return (weight.detach() / scales[:, None]).round().to(torch.int8), scales
 
-    def __init__(self, weight: Tensor) -> None:
+
+class _PackedEmbedding(nn.Module):
+    def __init__(self, layer: nn.Embedding) -> None:
         super().__init__()
-        blocks = weight.detach().unflatten(1, (-1, _BLOCK))
-        scales = blocks.abs().amax(2).clamp(min=1e-12) / 127
-        packed = (blocks / scales[..., None]).round() + _ZERO
-        self.register_buffer("packed", packed.to(torch.uint8))
-        self.register_buffer("scales", scales)
+        self.rows, self.scales = map(nn.Buffer, _pack(layer.weight, 127))
 
-
-def _unpack(packed: Tensor, scales: Tensor) -> Tensor:
-    return ((packed.float() - _ZERO) * scales[..., None]).flatten(-2)
-
-
-class _PackedEmbedding(_Packed):
     def forward(self, ids: Tensor) -> Tensor:
-        return _unpack(self.packed[ids], self.scales[ids])
+        return self.rows[ids].float() * self.scales[ids][..., None]
 
 
-class _PackedLinear(_Packed):
+class _PackedLinear(nn.Module):
     def __init__(self, layer: nn.Linear) -> None:
-        super().__init__(layer.weight)
+        super().__init__()
+        rows, scales = _pack(layer.weight, _LINEAR_LEVELS)
+        self.columns, self.scales = nn.Buffer(rows.T.contiguous()), nn.Buffer(scales)
+        self.step = nn.Buffer(torch.tensor(1 / 127))
+        self.zero = nn.Buffer(torch.tensor(128, dtype=torch.uint8))
         self.bias = layer.bias
 
     def forward(self, x: Tensor) -> Tensor:
-        outputs, blocks, _ = self.packed.shape
-        sizes = {"K": blocks * _BLOCK, "N": outputs, "block_size": _BLOCK}
+        largest = x.abs().amax(-1, keepdim=True).clamp(min=1e-12)
+        packed = torch.onnx.ops.symbolic(
+            "QuantizeLinear", (x / largest, self.step, self.zero), dtype=torch.uint8, shape=x.shape
+        )
         product = torch.onnx.ops.symbolic(
-            "com.microsoft::MatMulNBits",
-            (x, self.packed, self.scales),
-            {**sizes, "bits": 8, "accuracy_level": _INT8_COMPUTE},
+            "com.microsoft::MatMulIntegerToFloat",
+            (packed, self.columns, self.step, self.scales, self.zero),
             dtype=x.dtype,
-            shape=(*x.shape[:-1], outputs),
+            shape=(*x.shape[:-1], len(self.scales)),
             version=1,
         )
-        return product + self.bias
+        return product * largest + self.bias
 
 
 def quantised(model: nn.Module) -> nn.Module:
     """A copy whose large linear layers and embeddings are 8-bit."""
     model = copy.deepcopy(model)
     for name, layer in list(model.named_modules()):
-        if isinstance(layer, nn.Linear) and min(layer.weight.shape) >= _BLOCK:
+        if isinstance(layer, nn.Linear) and min(layer.weight.shape) >= _MIN_SIDE:
             model.set_submodule(name, _PackedLinear(layer))
         elif isinstance(layer, nn.Embedding):
-            model.set_submodule(name, _PackedEmbedding(layer.weight))
+            model.set_submodule(name, _PackedEmbedding(layer))
     return model
 
 
 def dequantised(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """A `quantised` model's weights under their first names, in floating point."""
-    layers = [name.removesuffix(".packed") for name in weights if name.endswith(".packed")]
-    return dict(weights) | {
-        f"{layer}.weight": _unpack(weights[f"{layer}.packed"], weights[f"{layer}.scales"])
-        for layer in layers
-    }
+    restored = dict(weights)
+    for name, packed in weights.items():
+        layer, _, part = name.rpartition(".")
+        if part in ("rows", "columns"):
+            rows = packed if part == "rows" else packed.T
+            restored[f"{layer}.weight"] = rows * weights[f"{layer}.scales"][:, None]
+    return restored

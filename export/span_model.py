@@ -26,7 +26,7 @@ class Layer(nn.Module):
 
     def forward(self, x: Tensor, padding: Tensor) -> Tensor:
         heads = self.attend(x).unflatten(2, (3 * _HEADS, -1)).transpose(1, 2)
-        query, key, value = heads.split(_HEADS, 1)
+        query, key, value = (heads[:, i * _HEADS : (i + 1) * _HEADS] for i in range(3))
         weights = (query @ key.transpose(2, 3) * (_WIDTH / _HEADS) ** -0.5 + padding).softmax(-1)
         x = self.merged_norm(x + self.merge((weights @ value).transpose(1, 2).flatten(2)))
         result: Tensor = self.projected_norm(x + self.project(functional.gelu(self.expand(x))))
