@@ -18,15 +18,17 @@ PALETTE: dict[str, tuple[str, Rgb]] = {
     "pink": ("hồng", (240, 110, 175)),
     "brown": ("nâu", (100, 60, 30)),
 }
-_HUES = [(14, "red"), (32, "orange"), (72, "yellow"), (172, "green"), (258, "blue")]
-_HUES += [(305, "purple"), (338, "pink"), (361, "red")]
+_HUES = [(16, "red"), (32, "orange"), (70, "yellow"), (172, "green"), (258, "blue")]
+_HUES += [(305, "purple"), (335, "pink"), (361, "red")]
 
 
 def colour_key(rgb: Rgb) -> str:
     """The `PALETTE` key for a measured colour."""
     hue, saturation, value = colorsys.rgb_to_hsv(*(channel / 255 for channel in rgb))
-    if value < 0.2 or saturation * value < 0.12 or saturation < 0.22:
-        # White paint in shade measures as light grey.
+    # White paint takes on the tint of the light, and in shade it measures as light grey.
+    if value < 0.13 or saturation * value < 0.055 or saturation < 0.06 + 0.2 * value:
         return "black" if value < 0.36 else "grey" if value < 0.48 else "white"
     key = next(name for limit, name in _HUES if hue * 360 < limit)
+    if key == "pink" and value < 0.5:
+        return "red"
     return "brown" if key == "orange" and value < 0.55 else key

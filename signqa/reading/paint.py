@@ -6,6 +6,8 @@ import numpy as np
 from featurestore.records import Rgb
 from signqa.graph import Array
 
+_UNBLUR = 1.4
+
 
 def measure_colours(crop: Array) -> tuple[Rgb, Rgb]:
     """Splits the pixels in two along their main axis of colour; the edge is mostly background."""
@@ -22,12 +24,15 @@ def measure_colours(crop: Array) -> tuple[Rgb, Rgb]:
         upper, shade = ~upper, -shade
     letters = upper.ravel()
     if letters.all() or not letters.any():
-        return _median(pixels), _median(pixels)
-    # Thin strokes blur into the background, so only their purer half counts.
-    core = shade >= np.median(shade[letters])
-    return _median(pixels[core]), _median(pixels[~letters])
+        return _rgb(pixels.mean(0)), _rgb(pixels.mean(0))
+    # Strokes blur into the background. So only their purer half counts, and its difference from
+    # the background is stretched, as far as colours go.
+    ground = np.median(pixels[~letters], 0)
+    step = np.median(pixels[shade >= np.median(shade[letters])], 0) - ground
+    room = np.where(step > 0, 255 - ground, ground) + 1
+    return _rgb(ground + step * min(_UNBLUR, *(room / (np.abs(step) + 1)))), _rgb(ground)
 
 
-def _median(pixels: Array) -> Rgb:
-    red, green, blue = np.median(pixels, 0)
+def _rgb(colour: Array) -> Rgb:
+    red, green, blue = colour.round().clip(0, 255)
     return int(red), int(green), int(blue)
