@@ -3,11 +3,12 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from platformdirs import user_data_path
 
 StrPath = str | os.PathLike[str]
+Quality = Literal["fast", "balanced", "best"]
 
 STORE_VARIABLE = "SIGNQA_STORE"
 READER_VARIABLE = "SIGNQA_READER"

@@ -16,12 +16,13 @@ from signqa.reading.detector import Detector, ppocr_file
 from signqa.reading.order import reading_order
 from signqa.reading.paint import measure_colours
 from signqa.reading.syllables import SYLLABLES, SyllableModel
+from signqa.settings import Quality
 from signqa.text import normalise
 
 # Raise this with any change here or in the modules above that alters what is read, so that
 # stores do not serve old readings as new ones.
 _REVISION = 1
-DETECTOR_PIXELS = 864**2
+_DETECTOR_PIXELS: dict[Quality, int] = {"fast": 544**2, "balanced": 864**2, "best": 1280**2}
 _MIN_CONFIDENCE = 0.7
 _TALL = 1.5
 _DOUBT = 0.75
@@ -47,10 +48,15 @@ class Reader:
     """
 
     def __init__(
-        self, bundle: Path | None = None, device: str = "auto", crop: bool = False
+        self,
+        bundle: Path | None = None,
+        device: str = "auto",
+        crop: bool = False,
+        quality: Quality = "balanced",
     ) -> None:
         files = Bundle("reader", bundle)
-        detector = "none" if crop else file_hash(ppocr_file("det"))
+        self._pixels = _DETECTOR_PIXELS[quality]
+        detector = None if crop else [file_hash(ppocr_file("det")), self._pixels]
         self.fingerprint = files.fingerprint({"revision": _REVISION, "detector": detector})
         self._crop = crop
         self._detector = Lazy(lambda: Detector(device))
@@ -67,7 +73,7 @@ class Reader:
                 line for line in self._recognise(image, [whole(image)]) if line.read.text.strip()
             ]
         else:
-            found = self._read_any_way_up(image, self._detector().detect(image, DETECTOR_PIXELS))
+            found = self._read_any_way_up(image, self._detector().detect(image, self._pixels))
             found = [x for x in found if x.read.confidence >= _MIN_CONFIDENCE and x.worth > 0]
         height, width = image.shape[:2]
         order = reading_order([line.quad for line in found])
