@@ -1,9 +1,11 @@
 """Runs ONNX graphs, and spreads batches over the cores."""
 
+import io
 import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -81,7 +83,10 @@ def _open(path: Path, device: str) -> Any:
     if device == "cuda":
         if _CUDA not in onnxruntime.get_available_providers():
             raise DeviceUnavailable("device cuda: this build of ONNX Runtime has no CUDA support")
-        onnxruntime.preload_dlls()
+        # Missing libraries are reported below, in one line, and results own standard output.
+        onnxruntime.set_default_logger_severity(4)
+        with redirect_stdout(io.StringIO()):
+            onnxruntime.preload_dlls()
         providers.insert(0, _CUDA)
     try:
         session = onnxruntime.InferenceSession(path, options, providers, enable_fallback=False)
