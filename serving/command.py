@@ -31,11 +31,13 @@ def serve(
     reader: options.Reader = None,
     answerer: options.Answerer = None,
     device: options.Device = None,
+    quality: options.Quality = None,
+    min_confidence: options.MinConfidence = None,
     ray_address: RayAddress = None,
 ) -> None:
     """Answer questions over HTTP until Ctrl-C or SIGTERM."""
     from serving.config import ServerConfig
     from serving.launcher import launch
 
-    settings = Settings.resolve(store, reader, answerer, device)
+    settings = Settings.resolve(store, reader, answerer, device, quality, min_confidence)
     raise typer.Exit(launch(ServerConfig(host, port, settings, ray_address)))

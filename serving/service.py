@@ -49,7 +49,7 @@ class Service:
         question = check_question(question)  # first, so that a bad question stores nothing
         found = await self.read(photo)
         encoded = await self._encode((found.reading, question))
-        return Answer.of(await self._decode(encoded), found)
+        return self._pipeline.conclude(await self._decode(encoded), found)
 
     async def delete(self, image_id: str) -> None:
         remove = self._pipeline.store.delete

@@ -21,6 +21,10 @@ class UnknownImage(SignqaError):
     """The store holds no features for this id."""
 
 
+class BadSetting(SignqaError):
+    """An option, or its variable, has a value that it does not take."""
+
+
 class BadBundle(SignqaError):
     """A model bundle is missing, damaged or of the wrong role."""
 

@@ -5,6 +5,7 @@ from typing import Self
 
 from featurestore.store import FeatureStore
 from signqa.answering.answerer import Answerer
+from signqa.answering.prediction import Prediction
 from signqa.batching import attempt, batches, map_valid, run_isolated, unwrap
 from signqa.cached_reader import CachedReader, as_repeat
 from signqa.errors import SignqaError
@@ -34,10 +35,15 @@ class Pipeline:
         device: str | None = None,
         *,
         crop: bool = False,
+        quality: str | None = None,
+        min_confidence: float | None = None,
     ) -> None:
-        self.settings = settings = Settings.resolve(store, reader, answerer, device)
+        settings = Settings.resolve(store, reader, answerer, device, quality, min_confidence)
+        self.settings = settings
         self._store = Lazy(lambda: FeatureStore(settings.store))
-        self._reader = Lazy(lambda: Reader(settings.reader, settings.device, crop))
+        self._reader = Lazy(
+            lambda: Reader(settings.reader, settings.device, crop, settings.quality)
+        )
         self._answerer = Lazy(lambda: Answerer(settings.answerer, settings.device))
         self._photos = Lazy(lambda: CachedReader(self.store, self.reader))
 
@@ -85,9 +91,15 @@ class Pipeline:
         inputs = [(photo.reading, question) for photo, question in queries]
         predictions = run_isolated(self.answerer.answer, inputs)
         return [
-            prediction if isinstance(prediction, SignqaError) else Answer.of(prediction, photo)
+            prediction if isinstance(prediction, SignqaError) else self.conclude(prediction, photo)
             for prediction, (photo, _) in zip(predictions, queries, strict=True)
         ]
+
+    def conclude(self, prediction: Prediction, photo: ReadResult) -> Answer:
+        """Withholds an answer that is below the minimum confidence."""
+        if prediction.confidence < self.settings.min_confidence:
+            prediction = Prediction(None, prediction.confidence, ())
+        return Answer.of(prediction, photo)
 
     def close(self) -> None:
         """Lets go of the store. Nothing is lost without it."""

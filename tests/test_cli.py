@@ -92,6 +92,8 @@ def test_precompute_skips_stored_photos_and_outlasts_broken_ones(cli, stored, tm
         (["ask", "new.png", PHONE, "--draw", "out.txt"], "must end in .png"),
         (["ask", "new.png", PHONE, "--draw", "missing/out.png"], "not a folder"),
         (["ask", "ab" * 32, PHONE, "--draw", "out.png"], "keeps no pixels"),
+        (["ask", "new.png", PHONE, "--min-confidence", "half"], "from 0 to 1"),
+        (["read", "new.png", "--quality", "high"], "fast, balanced, best"),
         (["read", "store"], "no photos"),
         (["answer", "missing.jsonl"], "No such file"),
         (["answer", "sign.jpg"], "not UTF-8"),

@@ -8,7 +8,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from signqa import Pipeline
-from signqa.errors import BadImage, BadQuestion, ModelFailure, UnknownImage
+from signqa.errors import BadImage, BadQuestion, BadSetting, ModelFailure, UnknownImage
 from signqa.reading.reader import Reader
 
 QUESTIONS = ["Số điện thoại là gì?", "Quán tên gì?", "Quán bán gì?", "Địa chỉ của quán ở đâu?"]
@@ -109,6 +109,37 @@ def test_another_fingerprint_is_not_served(pipeline, strip):
             other.read(whole.image_id)
         assert not other.read(strip).cached
     assert pipeline.read(strip).reading == whole.reading
+
+
+def test_each_quality_has_its_own_records(pipeline, strip, monkeypatch):
+    pipeline.read(strip)
+    monkeypatch.setenv("SIGNQA_QUALITY", "fast")
+    with Pipeline(pipeline.settings.store) as fast:
+        assert not fast.read(strip).cached
+    with Pipeline(pipeline.settings.store, quality="balanced") as balanced:
+        assert balanced.read(strip).cached
+
+
+def test_an_answer_below_the_minimum_confidence_is_withheld(pipeline, sign, monkeypatch):
+    def ask(**settings):
+        with Pipeline(pipeline.settings.store, **settings) as other:
+            return other.ask(sign, QUESTIONS[0])
+
+    given = replace(pipeline.ask(sign, QUESTIONS[0]), cached=True)
+    assert given.evidence and given.confidence < 1
+    monkeypatch.setenv("SIGNQA_MIN_CONFIDENCE", "1")
+    assert ask() == replace(given, answer=None, evidence=())
+    assert ask(min_confidence=0) == ask(min_confidence=given.confidence) == given
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"quality": "high"}, *({"min_confidence": x} for x in (-0.1, 50, float("nan"), "half", []))],
+    ids=str,
+)
+def test_a_bad_setting_is_refused_at_once(settings):
+    with pytest.raises(BadSetting, match="must be"):
+        Pipeline(**settings)
 
 
 def test_a_damaged_record_is_read_again(strip, tmp_path):

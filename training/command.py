@@ -76,6 +76,7 @@ def answerer(
     store: options.Store = None,
     reader: options.Reader = None,
     device: options.Device = None,
+    quality: options.Quality = None,
 ) -> None:
     """Train the answerer on generated signs and on any real questions given."""
     _need_extra()
@@ -84,7 +85,7 @@ def answerer(
     from training.answerer.train import train_answerer
     from training.loop import Run
 
-    with Pipeline(store, reader, device=device) as pipeline:
+    with Pipeline(store, reader, device=device, quality=quality) as pipeline:
         sources = load_sources(_photos(labels, images), questions, pipeline)
     _report(train_answerer(Run(output, seed, rounds, examples, minutes), sources, start), output)
 

@@ -46,4 +46,26 @@ Device = Annotated[
         show_default="auto",
     ),
 ]
+# `Settings` checks these two, so that the commands and Python refuse a value in the same words.
+Quality = Annotated[
+    str | None,
+    typer.Option(
+        "--quality",
+        envvar=settings.QUALITY_VARIABLE,
+        metavar="|".join(settings.QUALITIES),
+        help="Trades speed for small text.",
+        show_default="balanced",
+    ),
+]
+MinConfidence = Annotated[
+    float | None,
+    typer.Option(
+        "--min-confidence",
+        envvar=settings.MIN_CONFIDENCE_VARIABLE,
+        parser=settings.parse_min_confidence,
+        metavar="0..1",
+        help="Give null in place of an answer that is less sure than this.",
+        show_default="0",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]

@@ -23,12 +23,13 @@ def read(
     store: options.Store = None,
     reader: options.Reader = None,
     device: options.Device = None,
+    quality: options.Quality = None,
 ) -> None:
     """Print the text in photos."""
     from signqa.precompute import read_sources
 
     failed = False
-    with signqa.Pipeline(store, reader, device=device, crop=crop) as pipeline:
+    with signqa.Pipeline(store, reader, device=device, quality=quality, crop=crop) as pipeline:
         for name, outcome in read_sources(pipeline, sources):
             if isinstance(outcome, SignqaError):
                 print_error(name, outcome)
@@ -48,6 +49,7 @@ def precompute(
     store: options.Store = None,
     reader: options.Reader = None,
     device: options.Device = None,
+    quality: options.Quality = None,
 ) -> None:
     """Read photos into the store, skipping those that it has."""
     from signqa.photos import find
@@ -55,7 +57,7 @@ def precompute(
 
     counts = Counter(read=0, cached=0, failed=0)
     total = sum(1 for _ in find(sources))
-    with signqa.Pipeline(store, reader, device=device) as pipeline:
+    with signqa.Pipeline(store, reader, device=device, quality=quality) as pipeline:
         for name, outcome in with_progress(read_sources(pipeline, sources), total, "Reading"):
             if isinstance(outcome, SignqaError):
                 print_error(name, outcome)

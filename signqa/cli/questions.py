@@ -31,6 +31,8 @@ def ask(
     reader: options.Reader = None,
     answerer: options.Answerer = None,
     device: options.Device = None,
+    quality: options.Quality = None,
+    min_confidence: options.MinConfidence = None,
 ) -> None:
     """Answer questions about a photo, a line for each."""
     from signqa.drawing import check_drawing, draw_boxes
@@ -39,7 +41,9 @@ def ask(
         check_question(question)
     if draw:
         check_drawing(photo, draw)
-    with signqa.Pipeline(store, reader, answerer, device) as pipeline:
+    with signqa.Pipeline(
+        store, reader, answerer, device, quality=quality, min_confidence=min_confidence
+    ) as pipeline:
         outcomes = pipeline.ask_batch((photo, question) for question in questions)
     try:
         answers = [unwrap(outcome) for outcome in outcomes]
@@ -72,6 +76,8 @@ def answer(
     reader: options.Reader = None,
     answerer: options.Answerer = None,
     device: options.Device = None,
+    quality: options.Quality = None,
+    min_confidence: options.MinConfidence = None,
 ) -> None:
     """Answer a file of questions, printing a JSON object for each, in order."""
     from signqa.photo_folder import PhotoFolder
@@ -80,7 +86,9 @@ def answer(
     folder = PhotoFolder(images or file.parent)
     queries = [(folder.locate(row.image), row.question) for row in rows]
     failed = False
-    with signqa.Pipeline(store, reader, answerer, device) as pipeline:
+    with signqa.Pipeline(
+        store, reader, answerer, device, quality=quality, min_confidence=min_confidence
+    ) as pipeline:
         outcomes = pipeline.ask_stream(queries)
         shown = outcomes if sys.stdout.isatty() else with_progress(outcomes, len(rows), "Answering")
         for row, outcome in zip(rows, shown, strict=True):

@@ -11,7 +11,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.serving.harness import PATIENCE, Server, free_port, is_running, wait_until
+from signqa import Pipeline
+from tests.serving.harness import (
+    PATIENCE,
+    QUESTION,
+    Server,
+    free_port,
+    in_base64,
+    is_running,
+    wait_until,
+)
 
 
 def stop_during_upload(server, photo, number):
@@ -60,6 +69,14 @@ def test_joins_a_running_ray_and_leaves_it_running(tmp_path, server, stored_id, 
     assert server.ask(image_id=stored_id).status_code == 200
 
 
+def test_quality_and_minimum_confidence_reach_the_replica(tmp_path, sign):
+    with Server(tmp_path, "--quality", "fast", "--min-confidence", "1") as strict:
+        reply = strict.ask(image=in_base64(sign.read_bytes())).json()
+    assert (reply["answer"], reply["evidence"]) == (None, [])
+    with Pipeline(strict.store, quality="fast") as pipeline:
+        assert pipeline.ask(reply["image_id"], QUESTION).answer
+
+
 def assert_one_line(result, cause):
     assert (result.returncode, result.stdout) == (1, "")
     (line,) = result.stderr.splitlines()
@@ -72,7 +89,10 @@ def test_a_port_in_use(cli, tmp_path):
     assert not (tmp_path / "store").exists()
 
 
-@pytest.mark.parametrize("option", ["--reader", "--answerer", "--store", "--ray-address"])
+@pytest.mark.parametrize(
+    "option",
+    ["--reader", "--answerer", "--store", "--ray-address", "--quality", "--min-confidence"],
+)
 def test_a_bad_setting(cli, tmp_path, option):
     (tmp_path / "notes.txt").write_text("neither a bundle nor a store")
     assert_one_line(cli("serve", "--port", free_port(), option, "notes.txt"), "notes.txt")
