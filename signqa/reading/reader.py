@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
@@ -25,8 +26,8 @@ _REVISION = 1
 _DETECTOR_PIXELS: dict[Quality, int] = {"fast": 544**2, "balanced": 864**2, "best": 1280**2}
 _MIN_CONFIDENCE = 0.7
 _TALL = 1.5
-_DOUBT = 0.75
-_TRIAL_LINES = 3
+_DOUBT = 0.9
+_TRIAL_LINES, _TRIAL_WIDTH = 3, 192
 
 
 @dataclass(frozen=True)
@@ -84,25 +85,29 @@ class Reader:
         # A tall box is one letter, or a line that runs up or down.
         tall = [i for i, quad in enumerate(quads) if extent(quad)[1] > _TALL * extent(quad)[0]]
         for turns in (1, 3):
-            self._keep_better(image, found, {i: np.roll(quads[i], turns, 0) for i in tall})
-        # If the longest lines read badly, and better upside down, the photo is upside down.
-        longest = sorted(found, key=lambda line: -extent(line.quad)[0])[:_TRIAL_LINES]
-        if longest and max(line.read.confidence for line in longest) < _DOUBT:
-            flipped = self._recognise(image, [np.roll(line.quad, 2, 0) for line in longest])
-            if sum(line.worth for line in flipped) > sum(line.worth for line in longest):
-                turned = {i: np.roll(line.quad, 2, 0) for i, line in enumerate(found)}
-                self._keep_better(image, found, turned)
-        return found
+            turned = self._recognise(image, [np.roll(quads[i], turns, 0) for i in tall])
+            for index, other in zip(tall, turned, strict=True):
+                found[index] = max(found[index], other, key=lambda line: line.worth)
+        if not self._may_be_upside_down(found):
+            return found
+        flipped = self._recognise(image, [np.roll(line.quad, 2, 0) for line in found])
+        return max(found, flipped, key=lambda lines: sum(line.worth for line in lines))
 
-    def _keep_better(self, image: Array, found: list[_Candidate], quads: dict[int, Array]) -> None:
-        for index, other in zip(quads, self._recognise(image, list(quads.values())), strict=True):
-            found[index] = max(found[index], other, key=lambda line: line.worth)
+    def _may_be_upside_down(self, found: list[_Candidate]) -> bool:
+        """A cheap trial: the longest lines read badly, and their ends read better turned over."""
+        longest = sorted(found, key=lambda line: -extent(line.quad)[0])[:_TRIAL_LINES]
+        if not longest or (upright := fmean(line.read.confidence for line in longest)) > _DOUBT:
+            return False
+        ends = self._decode([line.crop[::-1, ::-1][:, :_TRIAL_WIDTH] for line in longest])
+        return fmean(read.confidence for read in ends) > upright
+
+    def _decode(self, crops: list[Array]) -> list[Decoded]:
+        outputs = self._recogniser().run([{"crops": crop} for crop in crops])
+        return [best_path(log_probs) for (log_probs,) in outputs]
 
     def _recognise(self, image: Array, quads: list[Array]) -> list[_Candidate]:
         crops = [cut(image, quad) for quad in quads]
-        outputs = self._recogniser().run([{"crops": crop} for crop in crops])
-        reads = [best_path(log_probs) for (log_probs,) in outputs]
-        return list(map(_Candidate, quads, crops, reads))
+        return list(map(_Candidate, quads, crops, self._decode(crops)))
 
     def _line(self, found: _Candidate, width: int, height: int) -> Line:
         text = normalise(self._syllables().respell(found.read))
