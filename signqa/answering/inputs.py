@@ -20,6 +20,8 @@ FEATURES = _MATCH_FEATURES + WORD_FEATURES + LINE_FEATURES
 WINDOW = 112
 _OVERLAP = 32
 _LENGTH_STEP = 4
+# A word with other marks may be misread, or may be another word: quán is not quận.
+_OTHER_MARKS = 0.35
 _START, _SEPARATOR = (1, 0, 0, 0), (2, 0, 0, 0)
 
 
@@ -67,13 +69,15 @@ class InputBuilder:
             _SEPARATOR,
             *(self._pieces(word.text) for word in shown),
         ]
-        bare_asked, bare_shown = [strip_marks(w) for w in asked], [word.bare for word in shown]
+        written = [word.text for word in shown]
+        if all(word.isascii() for word in asked):
+            written = [word.bare for word in shown]
         features = np.zeros((length, FEATURES), np.float32)
-        features[1 : offset - 1, 1:3] = _matches(bare_asked, bare_shown)
+        features[1 : offset - 1, 1:3] = _matches(asked, written)
         if shown:
             own, lines = features[offset:end], np.array([word.line for word in shown])
             own[:, 0] = 1
-            own[:, 1:3] = _matches(bare_shown, bare_asked)
+            own[:, 1:3] = _matches(written, asked)
             own[:, 3] = np.tanh(np.bincount(lines, own[:, 1])[lines] / 2)
             if context.features[:, WORD_FEATURES].any():
                 named = _colours_named(asked)
@@ -84,10 +88,16 @@ class InputBuilder:
 
 def _matches(these: list[str], those: list[str]) -> Array:
     """For each of these words: whether those hold it, and whether with one of its neighbours."""
-    singles = {word for word in those if word.isalnum()}
-    pairs = set(pairwise(those))
-    paired = [False, *(pair in pairs for pair in pairwise(these)), False]
-    rows = [(word in singles, paired[i] or paired[i + 1]) for i, word in enumerate(these)]
+    bare = [strip_marks(word) for word in those]
+    pairs = set(pairwise(bare))
+    paired = [False, *(pair in pairs for pair in pairwise(map(strip_marks, these))), False]
+    rows = [
+        (
+            word.isalnum() * (1.0 if word in those else _OTHER_MARKS * (strip_marks(word) in bare)),
+            paired[i] or paired[i + 1],
+        )
+        for i, word in enumerate(these)
+    ]
     return np.array(rows, np.float32).reshape(-1, 2)
 
 
