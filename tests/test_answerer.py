@@ -1,0 +1,101 @@
+"""The bundled answerer, on readings made by hand."""
+
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from featurestore.records import Line, Reading
+from signqa.answering.answerer import Answerer
+from signqa.answering.context import context_of
+from signqa.colours import PALETTE
+from signqa.reading.alphabet import ALPHABET
+from signqa.text import normalise
+
+
+def board(*rows):
+    """Yellow on blue; a row is (height, text)."""
+    lines, y = [], 100
+    for height, text in rows:
+        half = height * len(text) // 4
+        box = (800 - half, y), (800 + half, y), (800 + half, y + height), (800 - half, y + height)
+        lines.append(Line(text, box, 1.0, PALETTE["yellow"][1], PALETTE["blue"][1]))
+        y += height + 10
+    return Reading(1600, y + 300, tuple(lines))
+
+
+SHOP = board(
+    (70, "NHÀ THUỐC"),
+    (140, "MINH HÒA"),
+    (40, "ĐC: 48 Lê Lợi, Quận 5"),
+    (40, "ĐT: 0912 345 678"),
+)
+CASES = {
+    "Nhà thuốc tên gì?": "MINH HÒA",
+    "Số điện thoại của nhà thuốc là gì?": "0912 345 678",
+    "Địa chỉ của nhà thuốc Minh Hòa ở đâu?": "48 Lê Lợi, Quận 5",
+    "Nền biển hiệu màu gì?": "màu xanh dương",
+    "Chữ Minh Hòa màu gì?": "màu vàng",
+    "Biển có ghi số điện thoại không?": "có",
+    "Nhà thuốc mở cửa lúc mấy giờ?": None,
+    "so dien thoai la gi": "0912 345 678",
+    "sđt?": "0912 345 678",
+    "What is the phone number?": "0912 345 678",
+}
+
+
+@pytest.fixture(scope="module")
+def answerer():
+    return Answerer()
+
+
+def ask(answerer, question, reading=SHOP):
+    return answerer.answer([(reading, question)])[0]
+
+
+@pytest.mark.parametrize(("question", "wanted"), CASES.items())
+def test_answers(answerer, question, wanted):
+    assert ask(answerer, question).answer == wanted
+
+
+def test_evidence_is_the_line_with_the_answer(answerer):
+    prediction = ask(answerer, "Số điện thoại là gì?")
+    assert [(e.text, e.box) for e in prediction.evidence] == [
+        ("ĐT: 0912 345 678", SHOP.lines[3].box)
+    ]
+    assert 0.5 < prediction.confidence <= 1
+
+
+def test_batch_mates_change_nothing(answerer):
+    batch = answerer.answer([(SHOP, question) for question in [*CASES] * 3])
+    assert batch == [ask(answerer, question) for question in CASES] * 3
+
+
+def test_case_composition_and_tone_placement_change_nothing(answerer):
+    question = "Nhà thuốc Minh Hòa ở đâu?"
+    forms = question.upper(), unicodedata.normalize("NFD", question), "nhà thuốc minh hoà ở đâu"
+    assert {ask(answerer, form) for form in forms} == {ask(answerer, question)}
+
+
+@pytest.mark.parametrize("place", [0, 50, 100])
+def test_text_past_the_window_is_searched(answerer, place):
+    rows = [(30, dish) for dish in ("Cơm gà xối mỡ", "Bún bò giò heo", "Mì xào hải sản", "Trà đá")]
+    rows *= 25
+    rows.insert(place, (30, "ĐT: 0912 345 678"))
+    assert ask(answerer, "Số điện thoại là gì?", board(*rows)).answer == "0912 345 678"
+
+
+def test_a_photo_without_text_says_nothing(answerer):
+    assert ask(answerer, "Quán tên gì?", board()).answer is None
+
+
+@pytest.mark.parametrize("question", ["?", "🙂 中文", "a." * 500])
+def test_any_question_gets_a_reply(answerer, question):
+    assert 0 <= ask(answerer, question).confidence <= 1
+
+
+@given(st.lists(st.text(ALPHABET[1:]).map(normalise).filter(bool), min_size=1, max_size=4))
+def test_quoting_every_word_gives_back_the_text(texts):
+    context = context_of(board(*((30, text) for text in texts)))
+    assert context.quote(0, len(context.words) - 1) == " ".join(texts)

@@ -1,0 +1,96 @@
+"""The bundled reader, on rendered signs."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from signqa.colours import colour_key
+from signqa.images import decode
+from signqa.reading.reader import Reader
+from training.reader.fonts import load_font
+
+SIGN = ["PHỞ BÒ", "HOÀNG GIA", "ĐC: 25 Nguyễn Huệ, Quận 1", "ĐT: 0903 456 789"]
+ADDRESS = "Số 128 đường Nguyễn Thị Minh Khai, Phường Võ Thị Sáu, Quận 3, Thành phố Hồ Chí Minh"
+
+
+@pytest.fixture(scope="module")
+def reader():
+    return Reader()
+
+
+def render(text, margin=120, dotted=False):
+    font = load_font("arimo")
+    image = Image.new("RGB", (int(font.getlength(text)) + 2 * margin, 50 + 2 * margin), "white")
+    draw = ImageDraw.Draw(image)
+    for x in range(0, image.width * dotted, 14):
+        for y in range(0, image.height, 14):
+            draw.ellipse((x, y, x + 3, y + 3), "darkgrey")
+    draw.text((margin, margin), text, "navy", font)
+    return np.asarray(image)
+
+
+def texts(reading):
+    return [line.text for line in reading.lines]
+
+
+def test_the_example_sign(reader, sign):
+    [reading] = reader.read([decode(sign.read_bytes())])
+    assert texts(reading) == SIGN
+    name = reading.lines[1]
+    assert (colour_key(name.text_colour), colour_key(name.background_colour)) == ("yellow", "red")
+    assert np.allclose(name.box, [(115, 235), (885, 210), (890, 355), (120, 380)], atol=25)
+    assert 0.8 < name.confidence <= 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "BẮT BUỘC ĐỘI MŨ",  # capitals keep their marks
+        "QUYẾT ĐỊNH",  # no vowel vanishes
+        "Đường đi Dĩ An dễ đi",
+        "ấm áp ẩm thực",  # acute and hook above a circumflex
+        "25",
+        "Phở",
+        "0966 000 111",  # repeated digits
+        "CUA HANG DIEN MAY",  # printed without marks
+        "www.hoanggia.com.vn",
+        ADDRESS,
+    ],
+)
+def test_faults_common_in_other_readers(reader, text):
+    assert " ".join(texts(reader.read([render(text)])[0])) == text
+
+
+def test_a_dotted_background_is_not_punctuation(reader):
+    assert texts(reader.read([render("Họ và tên", dotted=True)])[0]) == ["Họ và tên"]
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_a_photo_on_its_side_or_upside_down(reader, sign, turns):
+    image = np.ascontiguousarray(np.rot90(decode(sign.read_bytes()), turns))
+    assert texts(reader.read([image])[0]) == SIGN
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 5000), (5000, 3), (300, 300)])
+@pytest.mark.parametrize("crop", [False, True])
+def test_a_blank_image_of_any_shape_has_no_lines(shape, crop):
+    assert Reader(crop=crop).read([np.full((*shape, 3), 200, np.uint8)])[0].lines == ()
+
+
+def test_a_very_long_line_is_not_squashed():
+    text = " - ".join([ADDRESS] * 6)
+    assert texts(Reader(crop=True).read([render(text, margin=6)])[0]) == [text]
+
+
+def test_crops_read_the_same_alone_and_together():
+    reader, words = Reader(crop=True), ["1234", "5678", "9012", "3456", "Nguyễn", ADDRESS]
+    crops = [render(word, margin=6) for word in words]
+    together = reader.read(crops)
+    assert together == [reader.read([crop])[0] for crop in crops]
+    assert [texts(reading) for reading in together] == [[word] for word in words]
+
+
+def test_settings_change_the_fingerprint(reader):
+    others = Reader(crop=True), Reader(quality="fast"), Reader(quality="best")
+    assert len({each.fingerprint for each in (reader, *others)}) == 4
+    assert Reader(device="cpu").fingerprint == reader.fingerprint
