@@ -6,7 +6,6 @@ the client shares the server's cores. The last line of output is the table in JS
 
 import argparse
 import asyncio
-import json
 import socket
 import subprocess
 import sys
@@ -22,18 +21,13 @@ from typing import Any
 
 import aiohttp
 import numpy as np
-from rich.console import Console
-from rich.table import Table
 
+from benchmarks.common import SIGNQA, add_gold_arguments, load_photos, report
 from signqa import images, photos
 from signqa.batching import unwrap
 from signqa.cached_reader import GROUP_PHOTOS
-from signqa.photo_folder import PhotoFolder
 from signqa.pipeline import QUESTION_BATCH, Pipeline
-from signqa.question_files import read_questions
-
-SIGN = Path(__file__).parents[1] / "examples" / "sign.jpg"
-SIGN_QUESTIONS = ("Số điện thoại là gì?", "Quán tên gì?", "Địa chỉ ở đâu?", "Quán bán món gì?")
+from training.labelled import LabelledPhoto
 
 
 @dataclass(frozen=True)
@@ -55,16 +49,12 @@ class Result:
     p99_ms: float
 
 
-def load(questions: Path | None, folder: Path, photo_limit: int) -> Workload:
-    if questions is None:
-        folder, rows = SIGN.parent, [(SIGN.name, question) for question in SIGN_QUESTIONS]
-    else:
-        rows = [(row.image, row.question) for row in read_questions(questions)]
-    names = islice(dict.fromkeys(name for name, _ in rows), photo_limit)
-    locate = PhotoFolder(folder).locate
-    files = {name: photos.load(locate(name)) for name in names}
-    ids = {name: images.image_id(data) for name, data in files.items()}
-    return Workload(list(files.values()), [(ids[name], q) for name, q in rows if name in ids])
+def load(labelled: list[LabelledPhoto]) -> Workload:
+    files = [photos.load(photo.image) for photo in labelled]
+    ids = map(images.image_id, files)
+    return Workload(
+        files, [(i, qa.question) for i, p in zip(ids, labelled, strict=True) for qa in p.qa]
+    )
 
 
 def as_new(photo: bytes) -> bytes:
@@ -76,7 +66,7 @@ def as_new(photo: bytes) -> bytes:
 def running_server(store: Path) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [str(Path(sys.executable).with_name("signqa")), "serve", "--host", "127.0.0.1"]
+    command = [str(SIGNQA), "serve", "--host", "127.0.0.1"]
     command += ["--port", str(port), "--store", str(store)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
@@ -179,18 +169,12 @@ async def run(work: Workload, seconds: float, new: int) -> list[Result]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--questions", type=Path, metavar="FILE", help="default: the example sign")
-    parser.add_argument("--images", type=Path, metavar="DIR", default=Path())
+    add_gold_arguments(parser)
     parser.add_argument("--photos", type=int, default=48, help="photos read in each case")
     parser.add_argument("--seconds", type=float, default=5, help="length of each question case")
     args = parser.parse_args()
-    work = load(args.questions, args.images, args.photos)
-    rows = [asdict(result) for result in asyncio.run(run(work, args.seconds, args.photos))]
-    table = Table(*(name.replace("_", " ") for name in rows[0]))
-    for row in rows:
-        table.add_row(*map(str, row.values()))
-    Console(width=120).print(table)
-    print(json.dumps({"results": rows}))
+    work = load(load_photos(args)[: args.photos])
+    report([asdict(result) for result in asyncio.run(run(work, args.seconds, args.photos))])
 
 
 if __name__ == "__main__":
