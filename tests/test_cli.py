@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from PIL import ExifTags, Image
+from PIL import Image
 from typer.testing import CliRunner
 
 from signqa import Pipeline, drawing
@@ -88,12 +88,13 @@ def test_precompute_skips_stored_photos_and_outlasts_broken_ones(cli, stored, tm
         (["ask", "new.png", PHONE, " "], "question is empty"),
         (["ask", "new.png", PHONE, "--reader", "."], "not a bundle"),
         (["ask", "new.png", PHONE, "--store", "sign.jpg"], "cannot use the store"),
-        (["ask", "new.png", PHONE, "--draw", "link.png"], "overwrite the photo"),
+        (["ask", "new.png", PHONE, "--draw", "link.png"], "overwrite the input"),
         (["ask", "new.png", PHONE, "--draw", "out.txt"], "must end in .png"),
         (["ask", "new.png", PHONE, "--draw", "missing/out.png"], "not a folder"),
         (["ask", "ab" * 32, PHONE, "--draw", "out.png"], "keeps no pixels"),
         (["ask", "new.png", PHONE, "--min-confidence", "half"], "from 0 to 1"),
         (["read", "new.png", "--quality", "high"], "fast, balanced, best"),
+        (["read", ".", "--draw", "."], "overwrite the input"),
         (["read", "store"], "no photos"),
         (["answer", "missing.jsonl"], "No such file"),
         (["answer", "sign.jpg"], "not UTF-8"),
@@ -123,15 +124,14 @@ def test_draw_outlines_the_evidence_of_every_answer(sign, stored, tmp_path, monk
     assert corners == [drawing.COLOUR] * 2
 
 
-def test_boxes_are_drawn_on_the_upright_photo(tmp_path):
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 6
-    Image.new("RGB", (40, 100), "white").save(tmp_path / "in.png", exif=exif)
-    box = (50, 10), (90, 10), (90, 30), (50, 30)
-    drawing.draw_boxes(str(tmp_path / "in.png"), [box], tmp_path / "out.png")
-    with Image.open(tmp_path / "out.png") as drawn:
-        assert (drawn.size, dict(drawn.getexif())) == ((100, 40), {})
-        assert (drawn.getpixel((70, 10)), drawn.getpixel((70, 20))) == (drawing.COLOUR, (255,) * 3)
+def test_read_draws_a_folder_into_a_folder(cli, sign, stored, tmp_path):
+    result = cli("read", ".", "--draw", "drawn", "--json")
+    (row,) = rows(result)
+    assert (result.returncode, row["drawing"]) == (1, "drawn/sign.png")  # cut.jpg fails alone
+    assert [path.name for path in (tmp_path / "drawn").iterdir()] == ["sign.png"]
+    with Image.open(tmp_path / row["drawing"]) as drawn:
+        assert drawn.size == (row["width"], row["height"])
+        assert drawn.getpixel(row["lines"][0]["box"][0]) == drawing.COLOUR
 
 
 @pytest.mark.parametrize("args", [["--help"], ["ask", "sign.jpg", PHONE]], ids=["help", "ask"])

@@ -91,9 +91,7 @@ def answerer(
 
 
 def _need_extra() -> None:
-    if missing := [
-        name for name in ("torch", "onnx", "fontpkg", "wordfreq") if not find_spec(name)
-    ]:
+    if missing := [name for name in ("torch", "onnx", "wordfreq") if not find_spec(name)]:
         raise SignqaError(f"training needs {', '.join(missing)}: install signqa[train]")
 
 

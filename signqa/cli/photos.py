@@ -1,6 +1,7 @@
 """`signqa read` and `signqa precompute`."""
 
 from collections import Counter
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -20,22 +21,38 @@ def read(
     sources: Sources,
     as_json: options.Json = False,
     crop: Annotated[bool, typer.Option("--crop", help="Take each image as one line.")] = False,
+    draw: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="OUT.png|DIR",
+            help="Save the photo with its boxes and text. For several photos, name a folder.",
+        ),
+    ] = None,
     store: options.Store = None,
     reader: options.Reader = None,
     device: options.Device = None,
     quality: options.Quality = None,
 ) -> None:
     """Print the text in photos."""
+    from signqa.drawing import save_drawing
+    from signqa.drawing_files import plan_drawings
     from signqa.precompute import read_sources
 
+    drawings = plan_drawings(sources, draw) if draw else {}
     failed = False
     with signqa.Pipeline(store, reader, device=device, quality=quality, crop=crop) as pipeline:
-        for name, outcome in read_sources(pipeline, sources):
+        # Only the planned photos: a second look at a folder could find the new drawings.
+        for name, outcome in read_sources(pipeline, list(drawings) or sources):
             if isinstance(outcome, SignqaError):
                 print_error(name, outcome)
                 failed = True
-            elif as_json:
-                print_json({"image": name, **outcome.to_json()})
+                continue
+            row = {"image": name, **outcome.to_json()}
+            if draw:
+                save_drawing(name, outcome.lines, drawings[name])
+                row["drawing"] = str(drawings[name])
+            if as_json:
+                print_json(row)
             else:
                 prefix = "" if sources == [name] else f"{name}: "
                 for line in outcome.lines:

@@ -25,7 +25,7 @@ def ask(
     as_json: options.Json = False,
     draw: Annotated[
         Path | None,
-        typer.Option(metavar="OUT.png", help="Save the photo with the evidence outlined."),
+        typer.Option(metavar="OUT.png", help="Save the photo with the evidence and its text."),
     ] = None,
     store: options.Store = None,
     reader: options.Reader = None,
@@ -35,12 +35,12 @@ def ask(
     min_confidence: options.MinConfidence = None,
 ) -> None:
     """Answer questions about a photo, a line for each."""
-    from signqa.drawing import check_drawing, draw_boxes
+    from signqa.drawing import save_drawing
+    from signqa.drawing_files import plan_drawings
 
     for question in questions:
         check_question(question)
-    if draw:
-        check_drawing(photo, draw)
+    drawings = plan_drawings([photo], draw) if draw else {}
     with signqa.Pipeline(
         store, reader, answerer, device, quality=quality, min_confidence=min_confidence
     ) as pipeline:
@@ -56,7 +56,7 @@ def ask(
         else:
             print(NO_ANSWER if found.answer is None else found.answer)
     if draw:
-        draw_boxes(photo, (item.box for found in answers for item in found.evidence), draw)
+        save_drawing(photo, (item for found in answers for item in found.evidence), drawings[photo])
 
 
 def answer(
