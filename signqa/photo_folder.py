@@ -29,7 +29,8 @@ class PhotoFolder:
             if os.path.isfile(self._path / form):  # noqa: PTH113 (`is_file` raises on long names)
                 return self._path / form
         # ViVQA gives only COCO's number: 42 for COCO_val2014_000000000042.jpg.
-        found = self._by_number[number[1]] if (number := _NUMBER.match(name)) else []
+        number = _NUMBER.match(name.removesuffix(".0"))  # as pandas writes a column with a gap
+        found = self._by_number[number[1]] if number else []
         if len(found) > 1:
             raise SignqaError(f"image {name} may be {found[0]} or {found[1]}: give its file name")
         return found[0] if found else self._path / name

@@ -4,13 +4,15 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
 from signqa.errors import BadQuestionFile
+from signqa.text import canonical
 
 _TABLE_SUFFIXES = (".csv", ".tsv")
 _DELIMITERS = ",;\t|"
@@ -20,42 +22,71 @@ _VISIBLE = re.compile(r"\S")
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """`place` finds it in its file, as in `line 3`. `id` is a published layout's annotation id."""
+    """`place` finds it in its file, as in `line 3`. `id` is a published layout's annotation id.
+
+    `fields` has all that the file says of the question and its photo.
+    """
 
     image: str
     question: str
     place: str
+    fields: Mapping[str, object]
     id: object = None
 
 
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One mention of a photo. A JSON row may hold any number of questions, and a transcript."""
+
+    image: str
+    place: str
+    questions: list[Question]
+    lines: object = field(default_factory=list)
+
+
 def read_questions(path: Path) -> list[Question]:
-    """Every question, in order. The whole file is checked before any work is spent on it."""
+    """Every question, in order."""
+    questions = [question for entry in read_entries(path) for question in entry.questions]
+    if not questions:
+        raise BadQuestionFile(f"{path} holds no questions")
+    return questions
+
+
+def read_entries(path: Path) -> list[Entry]:
+    """The whole file is checked before any work is spent on it."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise BadQuestionFile(f"{path} is not UTF-8 text: save it as UTF-8") from error
     parse = _parse_table if path.suffix.lower() in _TABLE_SUFFIXES else _parse_json
     try:
-        questions = list(parse(text))
+        entries = list(parse(text))
     except BadQuestionFile as error:
         raise BadQuestionFile(f"{path}: {error}") from error
-    if not questions:
-        raise BadQuestionFile(f"{path} holds no questions")
-    for question in questions:
-        if not question.image:
-            raise BadQuestionFile(f"{path}: {question.place} names no image")
-    return questions
+    for entry in entries:
+        if not entry.image:
+            raise BadQuestionFile(f"{path}: {entry.place} names no image")
+    return entries
 
 
-def _parse_json(text: str) -> Iterator[Question]:
+def column_name(name: str) -> str:
+    """`Img ID` and `img_id` are one column."""
+    return "_".join(canonical(name).split())
+
+
+def _alone(question: Question) -> Entry:
+    return Entry(question.image, question.place, [question])
+
+
+def _parse_json(text: str) -> Iterator[Entry]:
     for line, value in _json_values(text):
         if isinstance(value, list):
             for number, row in enumerate(value, 1):
-                yield from _parse_row(row, f"item {number} of the list at line {line}")
+                yield _parse_row(row, f"item {number} of the list at line {line}")
         elif isinstance(value, dict) and "annotations" in value and "question" not in value:
-            yield from _parse_annotations(value)
+            yield from map(_alone, _parse_annotations(value))
         else:
-            yield from _parse_row(value, f"line {line}")
+            yield _parse_row(value, f"line {line}")
 
 
 def _json_values(text: str) -> Iterator[tuple[int, Any]]:
@@ -72,28 +103,32 @@ def _json_values(text: str) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def _parse_row(row: Any, place: str) -> Iterator[Question]:
+def _parse_row(row: Any, place: str) -> Entry:
     image = _text_field(row, "image", place).strip()
-    items = row.get("qa", [row])
+    items = row.get("qa", [] if "lines" in row and "question" not in row else [row])
     if not isinstance(items, list):
         raise BadQuestionFile(f'{place}: "qa" must be a list')
-    return (Question(image, _text_field(item, "question", place), place) for item in items)
+    shared = {name: value for name, value in row.items() if name not in ("qa", "lines")}
+    questions = [
+        Question(image, _text_field(item, "question", place), place, shared | item)
+        for item in items
+    ]
+    return Entry(image, place, questions, row.get("lines") or [])
 
 
 def _parse_annotations(document: dict[str, Any]) -> Iterator[Question]:
     """The layouts of ViTextVQA, EVJVQA and OpenViVQA."""
-    files = {
-        str(key): image
-        if isinstance(image, str)
-        else _text_field(image, "filename", f"image {key}")
+    images = {
+        str(key): {"filename": image} if isinstance(image, str) else image
         for key, image in _by_id(document, "images")
     }
     for key, annotation in _by_id(document, "annotations"):
         place = f"annotation {key}"
         question = _text_field(annotation, "question", place)
-        if (image_id := str(annotation.get("image_id"))) not in files:
+        if (image_id := str(annotation.get("image_id"))) not in images:
             raise BadQuestionFile(f'{place}: "images" lacks its "image_id", {image_id}')
-        yield Question(files[image_id], question, place, key)
+        name = _text_field(images[image_id], "filename", f"image {image_id}")
+        yield Question(name, question, place, images[image_id] | annotation, key)
 
 
 def _by_id(document: dict[str, Any], name: str) -> list[tuple[object, Any]]:
@@ -112,7 +147,7 @@ def _text_field(row: object, name: str, place: str) -> str:
     return value
 
 
-def _parse_table(text: str) -> Iterator[Question]:
+def _parse_table(text: str) -> Iterator[Entry]:
     header, rows = _find_header(text)
     image = next(name for name in _IMAGE_COLUMNS if name in header)
     for name in (image, "question"):
@@ -123,11 +158,15 @@ def _parse_table(text: str) -> Iterator[Question]:
             raise BadQuestionFile(
                 f"line {line} has more cells than the header: quote text that holds the separator"
             )
-        row = dict(zip(header, cells, strict=False))
-        asked = row.get(image, ""), row.get("question", "")
+        columns = defaultdict(list)
+        for name, cell in zip_longest(header, cells, fillvalue=""):
+            columns[name].append(cell)
+        asked = columns[image][0], columns["question"][0]
         # Joined files repeat their header.
         if any(asked) and _column_names(asked) != [image, "question"]:
-            yield Question(*asked, f"line {line}")
+            # A repeated column is a list, as of accepted answers.
+            fields = {name: own if len(own) > 1 else own[0] for name, own in columns.items()}
+            yield _alone(Question(*asked, f"line {line}", fields))
 
 
 def _find_header(text: str) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
@@ -155,4 +194,4 @@ def _rows(text: str, delimiter: str, skip: int) -> Iterator[tuple[int, list[str]
 
 
 def _column_names(cells: Iterable[str]) -> list[str]:
-    return ["_".join(cell.lower().split()) for cell in cells]
+    return [column_name(cell) for cell in cells]

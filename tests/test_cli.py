@@ -70,6 +70,36 @@ def test_a_published_layout_keeps_its_ids(cli, sign, stored, tmp_path):
     assert (row["id"], row["image"], row["cached"]) == (0, sign.name, True)
 
 
+def test_evaluate_scores_what_ask_answers(cli, stored, from_python, tmp_path):
+    rows_in = [
+        ("sign.jpg", PHONE, from_python[2][0]["answer"], "phone", "Huế"),
+        ("sign.jpg", NAME, "xyz", "name", "Huế"),
+        ("cut.jpg", NAME, None, "name", "Vinh"),
+        ("missing.jpg", NAME, "xyz", "name", "Vinh"),
+    ]
+    names = "image", "question", "answer", "type", "Region"
+    gold = [dict(zip(names, row, strict=True)) for row in rows_in]
+    (tmp_path / "gold.json").write_text(json.dumps(gold))
+    result = cli("evaluate", "gold.json", "--json", "--by", "REGION", "--html", "page.html")
+    (report,) = rows(result)
+    assert (result.returncode, len(result.stderr.splitlines())) == (1, 2)
+    assert [report[name] for name in ("n", "em", "f1", "failed")] == [4, 25, 25, 2]
+    assert {name: own["em"] for name, own in report["by"]["region"].items()} == {
+        "Huế": 50,
+        "Vinh": 0,
+    }
+    assert {name: own["em"] for name, own in report["by_words_found"].items()} == {
+        "0%": 0,
+        "100%": 100,
+    }
+    assert (tmp_path / "page.html").read_text("utf-8").count("<img") == 1
+
+    (tmp_path / "gold.json").write_text(json.dumps(gold[:2]))
+    strict = cli("evaluate", "gold.json", SIGNQA_MIN_CONFIDENCE="1")
+    assert (strict.returncode, strict.stderr) == (0, "")
+    assert re.search(r"^phone +1 +0\.0 .*^answerable +2 +100\.0$", strict.stdout, re.M | re.S)
+
+
 def test_precompute_skips_stored_photos_and_outlasts_broken_ones(cli, stored, tmp_path):
     Image.new("RGB", (32, 32)).save(tmp_path / "new.png")
     result = cli("precompute", ".", "--json")
@@ -96,6 +126,9 @@ def test_precompute_skips_stored_photos_and_outlasts_broken_ones(cli, stored, tm
         (["read", "new.png", "--quality", "high"], "fast, balanced, best"),
         (["read", ".", "--draw", "."], "overwrite the input"),
         (["read", "store"], "no photos"),
+        (["evaluate", "gold.csv", "--by", "region"], "no row has the column"),
+        (["evaluate", "gold.csv", "--html", "gold.csv"], "overwrite the input"),
+        (["evaluate", "gold.csv", "--html", "missing/page.html"], "not a folder"),
         (["answer", "missing.jsonl"], "No such file"),
         (["answer", "sign.jpg"], "not UTF-8"),
     ],
@@ -104,6 +137,7 @@ def test_precompute_skips_stored_photos_and_outlasts_broken_ones(cli, stored, tm
 def test_bad_input_gives_one_line_and_changes_nothing(cli, stored, tmp_path, args, cause):
     Image.new("RGB", (32, 32)).save(tmp_path / "new.png")
     (tmp_path / "link.png").symlink_to("new.png")
+    (tmp_path / "gold.csv").write_text("image,question,answer\nnew.png,ten gi?,pho")
     before = stored.read_bytes()
     result = cli(*args)
     assert (result.returncode, result.stdout) == (1, "")

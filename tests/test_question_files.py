@@ -144,7 +144,13 @@ def test_a_number_finds_its_photo_unless_two_have_it(tmp_path):
     for name in (coco, "142.jpg", "100.jpg", "000.jpg", "7.jpg", "007.png"):
         (tmp_path / name).touch()
     folder = PhotoFolder(tmp_path)
-    for number, name in {"42": coco, "100": "100.jpg", "0": "000.jpg", "2": "2"}.items():
+    for number, name in {
+        "42": coco,
+        "42.0": coco,
+        "100": "100.jpg",
+        "0": "000.jpg",
+        "2": "2",
+    }.items():
         assert folder.locate(number) == tmp_path / name
     with pytest.raises(SignqaError, match=r"007\.png or .*7\.jpg"):
         folder.locate("7")

@@ -68,4 +68,10 @@ MinConfidence = Annotated[
         show_default="0",
     ),
 ]
+Images = Annotated[
+    Path | None,
+    typer.Option(
+        "--images", metavar="DIR", help="The photos' folder.", show_default="beside the file"
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]

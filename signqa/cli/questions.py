@@ -67,10 +67,7 @@ def answer(
             help="JSON Lines, JSON or CSV with image and question, or a published layout.",
         ),
     ],
-    images: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="The photos' folder.", show_default="beside the file"),
-    ] = None,
+    images: options.Images = None,
     _json: Annotated[bool, typer.Option("--json", help="Accepted; this is the default.")] = True,
     store: options.Store = None,
     reader: options.Reader = None,

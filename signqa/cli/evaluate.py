@@ -1,0 +1,87 @@
+"""`signqa evaluate`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import signqa
+from signqa.cli import options
+from signqa.cli.output import print_error, print_json, with_progress
+from signqa.errors import BadQuestionFile, SignqaError
+from signqa.gold import GoldQuestion, read_gold
+from signqa.outputs import check_output
+from signqa.question_files import column_name
+
+
+def evaluate(
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="GOLD",
+            help="Questions with their answers: JSON Lines, JSON, CSV or a published layout.",
+        ),
+    ],
+    images: options.Images = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="Break the scores down by this column. May be repeated.",
+            show_default="type, if there is one",
+        ),
+    ] = None,
+    as_json: options.Json = False,
+    html: Annotated[
+        Path | None,
+        typer.Option(metavar="PAGE.html", help="Save the failures with their photos."),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Decides the bootstrap's samples.")] = 0,
+    store: options.Store = None,
+    reader: options.Reader = None,
+    answerer: options.Answerer = None,
+    device: options.Device = None,
+    quality: options.Quality = None,
+    min_confidence: options.MinConfidence = None,
+) -> None:
+    """Score the answers to questions whose right answers are known."""
+    from signqa.photo_folder import PhotoFolder
+    from signqa.scoring.page import write_page
+    from signqa.scoring.report import make_report
+    from signqa.scoring.tables import format_report
+    from signqa.scoring.trials import Case, run_trials
+
+    gold, folder = read_gold(file), PhotoFolder(images or file.parent)
+    cases = [Case(own.image, folder.locate(own.image), q) for own in gold for q in own.questions]
+    if not cases:
+        raise BadQuestionFile(f"{file} holds no questions")
+    columns = _columns(by or [], [case.gold for case in cases])
+    if html:
+        paths = {case.photo for case in cases if isinstance(case.photo, Path)}
+        check_output(html, (".html", ".htm"), [file, *paths])
+    trials = []
+    with signqa.Pipeline(
+        store, reader, answerer, device, quality=quality, min_confidence=min_confidence
+    ) as pipeline:
+        for trial in with_progress(run_trials(pipeline, cases), len(cases), "Answering"):
+            if isinstance(trial.outcome, SignqaError):
+                print_error(file, trial.case.gold.place, trial.case.image, trial.outcome)
+            trials.append(trial)
+    report = make_report(trials, columns, pipeline.settings.min_confidence, seed)
+    if as_json:
+        print_json(report.to_json())
+    else:
+        print(format_report(report))
+    if html:
+        write_page(html, report, trials)
+    raise typer.Exit(int(report.failed > 0))
+
+
+def _columns(asked: Sequence[str], questions: Sequence[GoldQuestion]) -> list[str]:
+    known = {name for question in questions for name in question.columns}
+    for name in asked:
+        if column_name(name) not in known:
+            raise SignqaError(f"no row has the column {name!r}; try {', '.join(sorted(known))}")
+    default = ["type"] if any(question.type for question in questions) else []
+    return [column_name(name) for name in asked] or default

@@ -1,0 +1,1 @@
+"""Scores answers and readings against gold labels."""
