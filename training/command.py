@@ -21,7 +21,7 @@ Output = Annotated[
 ]
 Labels = Annotated[
     Path | None,
-    typer.Option(exists=True, dir_okay=False, help="JSON Lines about real photos."),
+    typer.Option(exists=True, dir_okay=False, help="Labels of real photos, as for `evaluate`."),
 ]
 Images = Annotated[
     Path | None,

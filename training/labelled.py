@@ -1,4 +1,4 @@
-"""Real photos with transcripts and questions, from a JSON Lines file."""
+"""Real photos with transcripts and questions, from a gold file."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,6 +7,8 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from signqa.errors import SignqaError
+from signqa.gold import read_gold
+from signqa.photo_folder import PhotoFolder
 from signqa.validation import first_fault
 
 Row = TypeVar("Row", bound=BaseModel)
@@ -41,10 +43,15 @@ def load_rows(path: Path, model: type[Row]) -> Iterator[tuple[int, Row]]:
 
 
 def load_labelled(labels: Path, images: Path) -> list[LabelledPhoto]:
-    photos = []
-    for number, photo in load_rows(labels, LabelledPhoto):
-        photo.image = images / photo.image
-        if not photo.image.is_file():
-            raise SignqaError(f"{labels} line {number}: no such photo: {photo.image}")
-        photos.append(photo)
+    """Takes every layout that `signqa evaluate` takes."""
+    photos, folder = [], PhotoFolder(images)
+    for gold in read_gold(labels):
+        image = folder.locate(gold.image)
+        if not (isinstance(image, Path) and image.is_file()):
+            raise SignqaError(f"{labels} {gold.place}: no such photo: {images / gold.image}")
+        qa = [
+            LabelledQuestion(question=own.question, answers=list(own.answers), type=own.type)
+            for own in gold.questions
+        ]
+        photos.append(LabelledPhoto(image=image, lines=gold.lines, qa=qa))
     return photos
