@@ -39,8 +39,8 @@ class Sources:
 
     def draw(self, inputs: InputBuilder, progress: float, rng: random.Random) -> Example:
         """Real photos gain ground as `progress` goes from 0 to 1."""
-        shares = (0.45, bool(self.text_only) * (0.42 - 0.3 * progress))
-        shares += (bool(self.photos) * (0.15 + 0.3 * progress),)
+        text_only = bool(self.text_only) * (0.42 - 0.3 * progress)
+        shares = 0.45, text_only, bool(self.photos) * (0.15 + 0.3 * progress)
         source = rng.choices((self._generated, self._text_only, self._real), shares)[0]
         for _ in range(20):
             if (draft := source(rng)) and (example := _example(draft, inputs, rng)):

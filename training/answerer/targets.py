@@ -37,7 +37,7 @@ def _closest(context: Context, answer: str) -> tuple[float, list[Span]]:
     answer = strip_marks(canonical(answer))
     wanted = "".join(filter(str.isalnum, answer))
     bare = [word.bare if word.bare.isalnum() else "" for word in context.words]
-    best, spans = 1.0, []
+    best, spans = 1.0, list[Span]()
     for first in (i for i, word in enumerate(bare) if word):
         text = ""
         for last in range(first, len(bare)):

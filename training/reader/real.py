@@ -3,6 +3,7 @@
 import json
 import random
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -91,10 +92,9 @@ class RealCrops:
         return len(self._patches)
 
     def add(self, lines: list[RealLine]) -> None:
-        path, image = "", np.empty(0)
+        load = lru_cache(1)(lambda path: decode(Path(path).read_bytes()))
         for line in lines:
-            if line.photo != path:
-                path, image = line.photo, decode(Path(line.photo).read_bytes())
+            image = load(line.photo)
             quad = np.array(line.quad, np.float32)
             length, height = extent(quad)
             # The patch is the line in the middle of a frame twice as tall, cut as two strips.

@@ -20,7 +20,7 @@ def render(
 ) -> tuple[Array, Array]:
     """A patch of sign, and the corners of the text's ink in it."""
     ink, (left, top, right, bottom) = _letters(text, font, rng)
-    mask = cv2.copyMakeBorder(ink[top:bottom, left:right], *[_BORDER] * 4, cv2.BORDER_CONSTANT)
+    mask = np.pad(ink[top:bottom, left:right], _BORDER)
     if neighbour:
         _add_neighbour(mask, neighbour, font, rng)
     if rng.random() < 0.12:

@@ -22,7 +22,8 @@ def count_syllables(texts: Iterable[str], rng: random.Random) -> SyllableCounts:
     lines = set(map(canonical, texts))
     for _ in range(_SCENES):
         reading, questions = generate(rng)
-        lines |= {canonical(item.text) for item in (*reading.lines, *questions)}
+        lines |= {canonical(line.text) for line in reading.lines}
+        lines |= {canonical(question.text) for question in questions}
     # Templates repeat, so a pair counts once for each word that it is seen after.
     triples = {
         (before, *pair)
