@@ -71,7 +71,7 @@ def test_a_photo_on_its_side_or_upside_down(reader, sign, turns):
     assert texts(reader.read([image])[0]) == SIGN
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (3, 5000), (5000, 3), (300, 300)])
+@pytest.mark.parametrize("shape", [(1, 1), (2, 40000), (40000, 2), (300, 300)])
 @pytest.mark.parametrize("crop", [False, True])
 def test_a_blank_image_of_any_shape_has_no_lines(shape, crop):
     assert Reader(crop=crop).read([np.full((*shape, 3), 200, np.uint8)])[0].lines == ()

@@ -13,7 +13,7 @@ from signqa.graph import Array
 COLOUR_KINDS = ("text_colour", "background_colour")  # in the order of `Context.colours`
 KINDS = ("span", "null", "yes", "no", *COLOUR_KINDS, *"123456789")
 YES_NO = {"yes": "có", "no": "không"}
-_MAX_SPAN = 48
+_WORD_COST, _LINE_COST = 0.07, 0.3
 
 
 @dataclass(frozen=True)
@@ -34,17 +34,24 @@ def decode(context: Context, windows: list[Scores]) -> Prediction:
     return max(found, key=lambda p: (p.answer is not None, p.answer != YES_NO["no"], p.confidence))
 
 
+def _best_span(firsts: Array, lasts: Array, lines: list[int]) -> tuple[int, int]:
+    """The ends are scored apart, so length has a cost, or they could come from two answers."""
+    costs = _WORD_COST * np.arange(len(lines)) + _LINE_COST * np.array(lines)
+    spans = np.triu(np.outer(firsts, lasts) * np.exp(-np.abs(costs[:, None] - costs)))
+    return divmod(int(spans.argmax()), len(lines))
+
+
 def _decode_window(context: Context, scores: Scores) -> Prediction:
     kind, confidence = KINDS[scores.kinds.argmax()], float(scores.kinds.max())
     if kind == "null":
         return Prediction(None, confidence, ())
     covers, offset = scores.window.covers, scores.window.offset
     firsts, lasts = (p[offset : offset + len(covers)] for p in (scores.first, scores.last))
-    spans = np.tril(np.triu(np.outer(firsts, lasts)), _MAX_SPAN)
-    first, last = (covers[i] for i in divmod(int(spans.argmax()), len(covers)))
+    start, end = _best_span(firsts, lasts, [context.words[i].line for i in covers])
+    first, last = covers[start], covers[end]
     lines = range(context.words[first].line, context.words[last].line + 1)
     if kind == "span":
-        answer, confidence = context.quote(first, last), confidence * float(spans.max())
+        answer, confidence = context.quote(first, last), confidence * float(firsts[start] * lasts[end])
     elif kind in COLOUR_KINDS:
         # Lines of one colour vote together: which of them is meant does not matter.
         keys = [context.colours[context.words[i].line][COLOUR_KINDS.index(kind)] for i in covers]

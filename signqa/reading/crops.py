@@ -8,6 +8,7 @@ from signqa.reading.detector import resize
 
 HEIGHT = 48
 WIDTH_STEP = 16
+_MAX_ASPECT = 500  # about a thousand letters; a sliver of an image must not take minutes
 
 
 def extent(quad: Array) -> tuple[float, float]:
@@ -19,7 +20,8 @@ def extent(quad: Array) -> tuple[float, float]:
 def natural_width(quad: Array) -> int:
     """The crop's width. It depends on this line alone, and comes in steps so that crops batch."""
     length, height = extent(quad)
-    return max(2, int(np.ceil(HEIGHT * length / height / WIDTH_STEP))) * WIDTH_STEP
+    aspect = min(length / height, _MAX_ASPECT)
+    return max(2, int(np.ceil(HEIGHT * aspect / WIDTH_STEP))) * WIDTH_STEP
 
 
 def whole(image: Array) -> Array:

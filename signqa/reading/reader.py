@@ -9,13 +9,14 @@ import numpy as np
 
 from featurestore.records import Line, Reading
 from signqa.bundle import GRAPH, Bundle, file_hash
-from signqa.graph import Array, Graph, parallel_map
+from signqa.graph import Array, parallel_map
 from signqa.lazy import Lazy
 from signqa.reading.crops import cut, extent, whole
-from signqa.reading.ctc import Decoded, best_path
+from signqa.reading.ctc import Decoded
 from signqa.reading.detector import Detector, ppocr_file
 from signqa.reading.order import reading_order
 from signqa.reading.paint import measure_colours
+from signqa.reading.recogniser import LineRecogniser
 from signqa.reading.syllables import SYLLABLES, SyllableModel
 from signqa.settings import Quality
 from signqa.text import normalise
@@ -27,6 +28,7 @@ _DETECTOR_PIXELS: dict[Quality, int] = {"fast": 544**2, "balanced": 864**2, "bes
 _MIN_CONFIDENCE = 0.7
 _TALL = 1.5
 _DOUBT = 0.9
+_FLIP_ADVANTAGE = 1.5  # most photos are the right way up
 _TRIAL_LINES, _TRIAL_WIDTH = 3, 192
 
 
@@ -61,7 +63,7 @@ class Reader:
         self.fingerprint = files.fingerprint({"revision": _REVISION, "detector": detector})
         self._crop = crop
         self._detector = Lazy(lambda: Detector(device))
-        self._recogniser = Lazy(lambda: Graph(files.file(GRAPH), device))
+        self._recogniser = Lazy(lambda: LineRecogniser(files.file(GRAPH), device))
         self._syllables = Lazy(lambda: SyllableModel.load(files.file(SYLLABLES)))
 
     def read(self, images: Sequence[Array]) -> list[Reading]:
@@ -91,23 +93,22 @@ class Reader:
         if not self._may_be_upside_down(found):
             return found
         flipped = self._recognise(image, [np.roll(line.quad, 2, 0) for line in found])
-        return max(found, flipped, key=lambda lines: sum(line.worth for line in lines))
+        upright, turned_over = (sum(max(x.worth, 0) for x in lines) for lines in (found, flipped))
+        return flipped if turned_over > _FLIP_ADVANTAGE * upright else found
 
     def _may_be_upside_down(self, found: list[_Candidate]) -> bool:
         """A cheap trial: the longest lines read badly, and their ends read better turned over."""
         longest = sorted(found, key=lambda line: -extent(line.quad)[0])[:_TRIAL_LINES]
         if not longest or (upright := fmean(line.read.confidence for line in longest)) > _DOUBT:
             return False
-        ends = self._decode([line.crop[::-1, ::-1][:, :_TRIAL_WIDTH] for line in longest])
+        ends = self._recogniser().recognise(
+            [line.crop[::-1, ::-1][:, :_TRIAL_WIDTH] for line in longest]
+        )
         return fmean(read.confidence for read in ends) > upright
-
-    def _decode(self, crops: list[Array]) -> list[Decoded]:
-        outputs = self._recogniser().run([{"crops": crop} for crop in crops])
-        return [best_path(log_probs) for (log_probs,) in outputs]
 
     def _recognise(self, image: Array, quads: list[Array]) -> list[_Candidate]:
         crops = [cut(image, quad) for quad in quads]
-        return list(map(_Candidate, quads, crops, self._decode(crops)))
+        return list(map(_Candidate, quads, crops, self._recogniser().recognise(crops)))
 
     def _line(self, found: _Candidate, width: int, height: int) -> Line:
         text = normalise(self._syllables().respell(found.read))

@@ -14,6 +14,7 @@ from training.reader.render import render
 from training.reader.texts import random_text
 
 _REAL_SHARE = 0.25
+_UPSIDE_DOWN_SHARE = 0.03
 _BATCH_PIXELS = 3600
 
 
@@ -43,6 +44,9 @@ def _sample(real: RealCrops, rng: random.Random) -> Sample:
         stretch, degradation = 2 ** rng.uniform(-0.8, 0.35), 1.0
     length, height = extent(quad)
     width = max(HEIGHT * stretch * length / height, 8 * len(text), 2 * WIDTH_STEP)
+    # Upside-down text must read as nothing, for the reader to tell which way up a photo is.
+    if rng.random() < _UPSIDE_DOWN_SHARE and sum(map(str.isalpha, text)) > 3:
+        quad, text = np.roll(quad, 2, 0), ""
     return Sample(patch, quad, text, width, degradation)
 
 
