@@ -1,6 +1,7 @@
 """Turns the model's scores into an answer: its kind, and the words that it points at."""
 
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
@@ -51,7 +52,10 @@ def _decode_window(context: Context, scores: Scores) -> Prediction:
     first, last = covers[start], covers[end]
     lines = range(context.words[first].line, context.words[last].line + 1)
     if kind == "span":
-        answer, confidence = context.quote(first, last), confidence * float(firsts[start] * lasts[end])
+        answer = context.quote(first, last)
+        # The words must be the right ones, and each of their letters must have been read right.
+        legible = fmean(context.lines[n].confidence for n in lines) ** len(answer)
+        confidence *= float(firsts[start] * lasts[end]) * legible
     elif kind in COLOUR_KINDS:
         # Lines of one colour vote together: which of them is meant does not matter.
         keys = [context.colours[context.words[i].line][COLOUR_KINDS.index(kind)] for i in covers]

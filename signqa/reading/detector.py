@@ -27,9 +27,11 @@ class Detector:
         self._graph = Graph(ppocr_file("det"), device)
 
     def detect(self, image: Array, pixels: int) -> list[Array]:
-        """Four corners per line, clockwise from the top left, looking at about `pixels` pixels."""
+        """Four corners per line, clockwise from the top left, seeing at most `pixels` pixels."""
         size = np.array(image.shape[1::-1])
-        scale = min((pixels / size.prod()) ** 0.5, _MAX_ENLARGEMENT, _MAX_SIDE / size.max())
+        fitted = (pixels / size.prod()) ** 0.5
+        # Enlarging finds nothing new, except in thumbnails.
+        scale = min(fitted, max(1, fitted / 2), _MAX_ENLARGEMENT, _MAX_SIDE / size.max())
         seen = np.maximum(np.round(size * scale / _STRIDE), 1).astype(int) * _STRIDE
         small = resize(image, int(seen[0]), int(seen[1]))
         blob = cv2.dnn.blobFromImage(small, 1 / 127.5, mean=(127.5,) * 3, swapRB=True)

@@ -24,7 +24,7 @@ from signqa.text import normalise
 # Raise this with any change here or in the modules above that alters what is read, so that
 # stores do not serve old readings as new ones.
 _REVISION = 1
-_DETECTOR_PIXELS: dict[Quality, int] = {"fast": 544**2, "balanced": 864**2, "best": 1280**2}
+_DETECTOR_PIXELS: dict[Quality, int] = {"fast": 512**2, "balanced": 768**2, "best": 1280**2}
 _MIN_CONFIDENCE = 0.7
 _TALL = 1.5
 _DOUBT = 0.9
