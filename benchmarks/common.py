@@ -2,7 +2,9 @@
 
 import argparse
 import json
+import resource
 import sys
+import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -24,6 +26,16 @@ def add_gold_arguments(parser: argparse.ArgumentParser) -> None:
 
 def load_photos(args: argparse.Namespace) -> list[LabelledPhoto]:
     return load_labelled(args.gold, args.images or args.gold.parent)
+
+
+def as_new(photo: bytes) -> bytes:
+    """The same pixels under a new id: decoders ignore what follows a file's end."""
+    return photo + uuid.uuid4().bytes
+
+
+def megabytes(usage: resource.struct_rusage) -> int:
+    """The peak resident memory, which macOS counts in bytes and Linux in KiB."""
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) // 10**6
 
 
 def report(rows: Sequence[Mapping[str, object]]) -> None:

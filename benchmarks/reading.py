@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from typing import get_args
 
-from benchmarks.common import SIGNQA, add_gold_arguments, load_photos, report
+from benchmarks.common import SIGNQA, add_gold_arguments, load_photos, megabytes, report
 from signqa.scoring.words import score_words
 from signqa.settings import Quality
 
@@ -38,8 +38,7 @@ def run(command: list[str | Path]) -> tuple[list[list[str]], float, int]:
         seconds = time.perf_counter() - start
     if process.returncode:
         sys.exit(f"{command[0]} failed")
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) // 10**6
-    return [[line["text"] for line in row["lines"]] for row in rows], seconds, peak
+    return [[line["text"] for line in row["lines"]] for row in rows], seconds, megabytes(usage)
 
 
 def main() -> None:

@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import uuid
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -22,7 +21,7 @@ from typing import Any
 import aiohttp
 import numpy as np
 
-from benchmarks.common import SIGNQA, add_gold_arguments, load_photos, report
+from benchmarks.common import SIGNQA, add_gold_arguments, as_new, load_photos, report
 from signqa import images, photos
 from signqa.batching import unwrap
 from signqa.cached_reader import GROUP_PHOTOS
@@ -55,11 +54,6 @@ def load(labelled: list[LabelledPhoto]) -> Workload:
     return Workload(
         files, [(i, qa.question) for i, p in zip(ids, labelled, strict=True) for qa in p.qa]
     )
-
-
-def as_new(photo: bytes) -> bytes:
-    """The same pixels under a new id: decoders ignore what follows a file's end."""
-    return photo + uuid.uuid4().bytes
 
 
 @contextmanager
