@@ -46,7 +46,7 @@ def reader(
     images: Images = None,
     start: Start = None,
     seed: Seed = 0,
-    rounds: Rounds = 100,
+    rounds: Rounds = 88,
     examples: Examples = 1000,
     minutes: Minutes = None,
 ) -> None:
@@ -70,7 +70,7 @@ def answerer(
     ] = None,
     start: Start = None,
     seed: Seed = 0,
-    rounds: Rounds = 120,
+    rounds: Rounds = 176,
     examples: Examples = 640,
     minutes: Minutes = None,
     store: options.Store = None,
