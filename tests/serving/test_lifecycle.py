@@ -100,9 +100,9 @@ def test_a_bad_setting(cli, tmp_path, option):
 
 def test_a_missing_gpu(cli):
     result = cli("serve", "--port", free_port(), "--device", "cuda", CUDA_VISIBLE_DEVICES="")
-    # ONNX Runtime may first print which CUDA libraries it missed.
-    assert result.returncode == 1 and "Traceback" not in result.stderr
-    assert result.stderr.splitlines()[-1].startswith("signqa: ") and "cuda" in result.stderr
+    assert (result.returncode, result.stdout) == (1, "")
+    [line] = result.stderr.splitlines()
+    assert line.startswith("signqa: ") and "cuda" in line
 
 
 def test_the_command_imports_little():
