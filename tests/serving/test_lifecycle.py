@@ -52,9 +52,13 @@ def test_signals_and_restarts_lose_nothing(tmp_path, pipeline, new_photo):
         assert second.ask("Quán tên gì?", image_id=image_id).json() == answer
 
         # The client's open connection still holds the port when the next replica binds it.
-        (replica,) = (process for process, _, port in second.listeners() if port == second.port)
+        def owners():
+            return {process for process, _, port in second.listeners() if port == second.port}
+
+        (replica,) = owners()
         replica.kill()
-        wait_until(lambda: not is_running(replica) and second.is_listening())
+        # A dying process's threads keep its port open for a moment, so wait for a new owner.
+        wait_until(lambda: owners() - {replica})
         assert second.ask("Quán tên gì?", image_id=image_id).json() == answer
 
         stop_during_upload(second, new_photo(), signal.SIGTERM)
