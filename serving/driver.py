@@ -23,6 +23,8 @@ _NODE_CHECK_SECONDS = 2
 
 def main() -> None:
     config = pickle.load(sys.stdin.buffer)
+    # A script's background jobs inherit an ignored SIGINT, and this is how the driver is stopped.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with suppress(KeyboardInterrupt):
             threading.Thread(target=_interrupt_at_end_of_input, daemon=True).start()

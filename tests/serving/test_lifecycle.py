@@ -47,7 +47,8 @@ def test_signals_and_restarts_lose_nothing(tmp_path, pipeline, new_photo):
         stop_during_upload(first, photo, signal.SIGINT)
         assert first.errors.read_text() == ""
 
-    with Server(tmp_path, port=first.port) as second:
+    like_a_background_job = ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]
+    with Server(tmp_path, port=first.port, wrapper=like_a_background_job) as second:
         answer = pipeline.ask(photo, "Quán tên gì?").to_json() | {"cached": True}
         assert second.ask("Quán tên gì?", image_id=image_id).json() == answer
 
