@@ -7,13 +7,14 @@ import numpy as np
 
 from signqa.graph import Array
 from signqa.reading.crops import HEIGHT, WIDTH_STEP, cut, extent
-from training.reader.camera import degrade, loosen
+from training.reader.camera import box_askew, degrade, loosen
 from training.reader.fonts import SCRIPTS, random_font
 from training.reader.real import RealCrops
-from training.reader.render import render
+from training.reader.render import render, render_stacked
 from training.reader.texts import random_text
 
-_REAL_SHARE = 0.25
+_REAL_SHARE = 0.2
+_WORD_SHARE, _STACKED_SHARE = 0.35, 0.03  # of rendered lines
 _UPSIDE_DOWN_SHARE = 0.03
 _BATCH_PIXELS = 3600
 
@@ -27,20 +28,33 @@ class Sample:
     degradation: float
 
 
+def _rendered(rng: random.Random) -> tuple[Array, Array, str]:
+    font, text, form = random_font(rng), random_text(rng), rng.random()
+    if form < _STACKED_SHARE:
+        text = " ".join(text.upper().split()[:2])[:12].strip()
+        patch, quad = render_stacked(text, font, rng)
+        return patch, loosen(quad, rng, 0.02, 0.35), text
+    if str(font.getname()[0]).startswith(SCRIPTS) and text.isupper():
+        text = text.title()
+    if is_word := form > 1 - _WORD_SHARE:
+        text = rng.choice(text.split())
+    text = "" if rng.random() < 0.006 else text
+    patch, quad = render(text, font, random_text(rng) if rng.random() < 0.25 else "", rng)
+    if is_word:  # cut out by someone else, for `--crop`: tighter than our boxes, and not levelled
+        quad = loosen(quad, rng, -0.05, rng.choice((0.06, 0.15, 0.3)))
+        return patch, box_askew(quad, rng) if rng.random() < 0.4 else quad, text
+    # Detected boxes often clip the marks above capitals a little.
+    return patch, loosen(quad, rng, -0.02, rng.choice((0.15, 0.3, 0.4))), text
+
+
 def _sample(real: RealCrops, rng: random.Random) -> Sample:
     if real and rng.random() < _REAL_SHARE:
         patch, quad, text = real.draw(rng)
-        quad, stretch, degradation = loosen(quad, rng, -0.1, 0.08), rng.uniform(0.8, 1.25), 0.3
+        quad, stretch, degradation = loosen(quad, rng, -0.13, 0.08), rng.uniform(0.8, 1.25), 0.4
         patch = np.ascontiguousarray(patch[..., rng.sample(range(3), 3)])
         patch = 255 - patch if rng.random() < 0.25 else patch
     else:
-        font, text = random_font(rng), random_text(rng)
-        if str(font.getname()[0]).startswith(SCRIPTS) and text.isupper():
-            text = text.title()
-        text = "" if rng.random() < 0.006 else text
-        patch, quad = render(text, font, random_text(rng) if rng.random() < 0.25 else "", rng)
-        # Detected boxes often clip the marks above capitals a little.
-        quad = loosen(quad, rng, -0.02, rng.choice((0.15, 0.3, 0.4)))
+        patch, quad, text = _rendered(rng)
         stretch, degradation = 2 ** rng.uniform(-0.8, 0.35), 1.0
     length, height = extent(quad)
     width = max(HEIGHT * stretch * length / height, 8 * len(text), 2 * WIDTH_STEP)

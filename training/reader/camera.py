@@ -27,11 +27,22 @@ def loosen(quad: Array, rng: random.Random, least: float, most: float) -> Array:
     return np.asarray(quad + height * np.array(shifts), np.float32)
 
 
+def box_askew(quad: Array, rng: random.Random) -> Array:
+    """The upright box that would be drawn around this line, were the line tilted."""
+    length, height = extent(quad)
+    angle = np.arctan(rng.gauss(0, 0.4) * height / max(length, 2 * height))
+    axes = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+    turned = quad @ axes.T
+    (left, top), (right, bottom) = turned.min(0), turned.max(0)
+    box = np.array([[left, top], [right, top], [right, bottom], [left, bottom]])
+    return np.asarray(box @ axes, np.float32)
+
+
 def degrade(crop: Array, rng: random.Random, strength: float) -> Array:
     """Distance, shake, exposure, noise and JPEG, each applied with a chance set by `strength`."""
     width = crop.shape[1]
     if rng.random() < 0.7 * strength:
-        scale = rng.uniform(13, 36) / HEIGHT
+        scale = rng.uniform(11, 36) / HEIGHT
         crop = cv2.resize(crop, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     if rng.random() < 0.4 * strength:
         spread = len(crop) / HEIGHT

@@ -1,6 +1,7 @@
 """Paints a line of text as it might look on a sign."""
 
 import random
+from itertools import accumulate
 
 import cv2
 import numpy as np
@@ -8,6 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from signqa.colours import PALETTE
 from signqa.graph import Array
+from signqa.reading.crops import whole
 from training.reader.fonts import SIZE
 
 _PAINTS = [PALETTE[key][1] for key in (*PALETTE, *["white", "red", "yellow", "blue"] * 3)]
@@ -19,20 +21,33 @@ def render(
     text: str, font: ImageFont.FreeTypeFont, neighbour: str, rng: random.Random
 ) -> tuple[Array, Array]:
     """A patch of sign, and the corners of the text's ink in it."""
-    ink, (left, top, right, bottom) = _letters(text, font, rng)
-    mask = np.pad(ink[top:bottom, left:right], _BORDER)
+    mask = np.pad(_letters(text, font, rng), _BORDER)
     if neighbour:
         _add_neighbour(mask, neighbour, font, rng)
     if rng.random() < 0.12:
         mask = _bend(mask, rng)
-    x, y = _BORDER + right - left, _BORDER + bottom - top
-    quad = np.array([[_BORDER, _BORDER], [x, _BORDER], [x, y], [_BORDER, y]], np.float32)
-    return _paint(mask, rng), quad
+    return _paint(mask, rng), _inner(mask)
 
 
-def _letters(
+def render_stacked(
     text: str, font: ImageFont.FreeTypeFont, rng: random.Random
-) -> tuple[Array, tuple[int, int, int, int]]:
+) -> tuple[Array, Array]:
+    """Upright letters, one under another. The corners run down the stack, as a line's run along."""
+    pitch = SIZE * rng.uniform(0.85, 1.3)
+    steps = [pitch * (0.5 if letter == " " else 1) for letter in text]
+    canvas = Image.new("L", (2 * SIZE, int(sum(steps)) + 2 * SIZE))
+    for letter, y in zip(text, accumulate(steps), strict=True):
+        ImageDraw.Draw(canvas).text((SIZE, SIZE / 2 + y), letter, 255, font, anchor="ms")
+    mask = np.pad(np.asarray(canvas.crop(canvas.getbbox())), _BORDER)
+    return _paint(mask, rng), np.roll(_inner(mask), -1, 0)
+
+
+def _inner(mask: Array) -> Array:
+    return whole(mask[_BORDER:-_BORDER, _BORDER:-_BORDER]) + _BORDER
+
+
+def _letters(text: str, font: ImageFont.FreeTypeFont, rng: random.Random) -> Array:
+    """The ink, with no margin."""
     tracking = rng.choice((0, 0, 0, 0, rng.uniform(-2, 3), rng.uniform(0, 9)))
     gap = rng.uniform(-2, 8) + max(tracking, 0)
     pieces = list(text) if tracking else text.replace(" ", "\n \n").split("\n")
@@ -42,15 +57,18 @@ def _letters(
     for piece, step in zip(pieces, steps, strict=True):
         draw.text((x, 1.5 * SIZE), piece, 255, font, anchor="ls")
         x += step
-    return np.asarray(canvas), canvas.getbbox() or (0, 0, 3 * SIZE // 2, SIZE)
+    ink = np.asarray(canvas.crop(canvas.getbbox() or (0, 0, 3 * SIZE // 2, SIZE)))
+    # Painters make strokes fatter than any of these typefaces has them.
+    return (
+        cv2.dilate(ink, np.ones((2, rng.choice((2, 3))), np.uint8)) if rng.random() < 0.1 else ink
+    )
 
 
 def _add_neighbour(
     mask: Array, text: str, font: ImageFont.FreeTypeFont, rng: random.Random
 ) -> None:
     """Part of the line above or below, which must not be taken for marks."""
-    ink, (left, top, right, bottom) = _letters(text, font, rng)
-    ink = ink[top:bottom, left:right][:, : mask.shape[1]]
+    ink = _letters(text, font, rng)[:, : mask.shape[1]]
     rows, x = (
         min(_BORDER - rng.randint(2, 12), len(ink)),
         rng.randint(0, mask.shape[1] - ink.shape[1]),

@@ -26,7 +26,7 @@ _HEAD_ONLY_ROUNDS = 4
 _FROZEN_BLOCKS = 5
 # By this round the model reads base letters well enough to match real crops to transcripts.
 _MINING_ROUND = 10
-_MINING_PIXELS = 900**2
+_MINING_PIXELS = 1100**2
 
 
 def _parameter_groups(model: Recogniser) -> list[dict[str, Any]]:
