@@ -17,9 +17,9 @@ from signqa.graph import Array, Graph
 _HALVE_FROM = 1024  # elements
 
 
-def to_onnx(model: nn.Module, inputs: Mapping[str, Tensor], free_axis: int) -> onnx.ModelProto:
-    """The inputs' batch axis and `free_axis` may vary. Weights keep their PyTorch names."""
-    axes = {0: "batch", free_axis: "length"}
+def to_onnx(model: nn.Module, inputs: Mapping[str, Tensor], *free_axes: int) -> onnx.ModelProto:
+    """The inputs' batch axis and `free_axes` may vary. Weights keep their PyTorch names."""
+    axes = {0: "batch"} | {axis: f"axis{axis}" for axis in free_axes}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(

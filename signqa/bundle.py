@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from signqa.errors import BadBundle
 from signqa.validation import first_fault
 
-Role = Literal["reader", "answerer"]
+Role = Literal["reader", "answerer", "vision", "regions"]
 Recipe = dict[str, int | str]
 BUILT_IN = Path(__file__).with_name("bundles")
 MANIFEST = "manifest.json"
@@ -23,6 +23,7 @@ class Manifest(BaseModel):
     role: Role
     files: dict[str, str]  # name: SHA-256
     recipe: Recipe = {}
+    source: str | None = None  # a hash of the checkpoint that the graphs were exported from
 
 
 class Bundle:
@@ -48,8 +49,15 @@ class Bundle:
         return path
 
     def fingerprint(self, settings: Mapping[str, object]) -> str:
-        """Changes with the model's files and with the `settings` that it runs under."""
-        described = json.dumps([self.manifest.files, settings], sort_keys=True)
+        """Changes with the model's files and with the `settings` that it runs under.
+
+        A source stands for the graphs, so exporting it again does not orphan stored features.
+        """
+        files = self.manifest.files
+        if self.manifest.source:
+            files = {name: digest for name, digest in files.items() if not name.endswith(".onnx")}
+            files[GRAPH] = self.manifest.source
+        described = json.dumps([files, settings], sort_keys=True)
         return hashlib.sha256(described.encode()).hexdigest()
 
 
@@ -61,10 +69,13 @@ def file_hash(path: Path) -> str:
         raise BadBundle(f"cannot read {path}: {error.strerror}") from error
 
 
-def write_bundle(folder: Path, role: Role, files: Mapping[str, bytes], recipe: Recipe) -> None:
+def write_bundle(
+    folder: Path, role: Role, files: Mapping[str, bytes], recipe: Recipe, source: str | None = None
+) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         (folder / name).write_bytes(content)
     hashes = {name: file_hash(folder / name) for name in files}
-    manifest = Manifest(format=1, role=role, files=hashes, recipe=recipe)
-    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", "utf-8")
+    manifest = Manifest(format=1, role=role, files=hashes, recipe=recipe, source=source)
+    text = manifest.model_dump_json(indent=2, exclude_none=True)
+    (folder / MANIFEST).write_text(text + "\n", "utf-8")

@@ -1,0 +1,49 @@
+"""Vision bundles with a few random weights, made in milliseconds and without PyTorch."""
+
+import numpy as np
+from onnx import numpy_helper, parser
+
+from signqa.bundle import GRAPH, write_bundle
+from signqa.vision.regions import RegionSpec
+from signqa.vision.resizing import Resizing, Stretch
+from signqa.vision.stage import INPUT, SPEC, StageSpec
+
+_RESIZING = Resizing(size=Stretch(width=8, height=16))
+# Each row of pixels becomes one token, or one candidate region.
+_GRAPH = """
+<ir_version: 10, opset_import: ["": 21]>
+tiny (uint8[batch, 16, 8, 3] {input}) => ({outputs})
+<int64[3] shape = {{0, 16, 24}}, float[4] half = {{0, 0, 0.5, 0.5}}, float two = {{2}}>
+{{
+    pixels = Cast<to = 1>({input})
+    rows = Reshape(pixels, shape)
+    features = MatMul(rows, to_features)
+    logits = MatMul(rows, to_labels)
+    scores = Softmax(logits)
+    offsets = MatMul(rows, to_corners)
+    shares = Sigmoid(offsets)
+    halves = Div(shares, two)
+    corners = Add(halves, half)
+}}
+"""
+
+
+def tiny_vision(folder, seed=0):
+    return _write(folder, "vision", ["features"], StageSpec(resizing=_RESIZING), seed)
+
+
+def tiny_regions(folder, seed=0):
+    spec = RegionSpec(resizing=_RESIZING, labels=["sign", "door", "motorcycle"])
+    return _write(folder, "regions", ["corners", "scores", "features"], spec, seed)
+
+
+def _write(folder, role, outputs, spec, seed):
+    declared = ", ".join(f"float[batch, 16, ?] {name}" for name in outputs)
+    model = parser.parse_model(_GRAPH.format(input=INPUT, outputs=declared))
+    rng = np.random.default_rng(seed)
+    for name, width in (("to_features", 8), ("to_labels", 3), ("to_corners", 4)):
+        weights = rng.normal(0, 0.002, (24, width)).astype(np.float32)
+        model.graph.initializer.append(numpy_helper.from_array(weights, name))
+    files = {GRAPH: model.SerializeToString(), SPEC: spec.model_dump_json().encode()}
+    write_bundle(folder, role, files, {"seed": seed})
+    return folder
