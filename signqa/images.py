@@ -8,8 +8,9 @@ from contextlib import contextmanager, suppress
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from signqa import location
 from signqa.errors import BadImage, ImageTooLarge
 
 MAX_BYTES = 64 << 20
@@ -45,6 +46,35 @@ def decode(data: bytes) -> NDArray[np.uint8]:
         with suppress(Exception):
             ImageOps.exif_transpose(image, in_place=True)
         return np.asarray(_to_rgb(image))
+
+
+def strip_location(data: bytes) -> bytes:
+    """The file without EXIF's GPS fields or XMP. It decodes to the same upright pixels."""
+    with _opened(data) as image:
+        if image.format in ("JPEG", "MPO"):
+            return location.rebuilt_jpeg(data, _orientation(image))
+        if image.format == "PNG":
+            return location.rebuilt_png(data, _orientation(image))
+        if image.format == "HEIF":  # slow to decode, but it tells how far its EXIF reaches
+            return location.overwritten(data, len((image.info.get("exif") or b"")[6:]))
+    stripped = location.overwritten(data, len(data))
+    if stripped == data:
+        return data
+    # Damaged metadata can point into the picture.
+    pixels = decode(data)
+    with suppress(BadImage):
+        if np.array_equal(decode(stripped), pixels):
+            return stripped
+    lossless = io.BytesIO()
+    Image.fromarray(pixels).save(lossless, "PNG")
+    return lossless.getvalue()
+
+
+def _orientation(image: Image.Image) -> int:
+    with suppress(Exception):  # as in `decode`
+        if (value := image.getexif()[ExifTags.Base.Orientation]) in range(2, 9):
+            return int(value)
+    return 1
 
 
 @contextmanager
