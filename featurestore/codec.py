@@ -1,20 +1,35 @@
-"""The bytes of keys and records, as `docs/store.md` describes them."""
+"""The bytes of keys and values, as `docs/store.md` describes them."""
 
 import re
-import struct
-import zlib
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec import DecodeError
+from msgspec.msgpack import Decoder, encode
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from featurestore.errors import DamagedRecord
-from featurestore.records import Line, Reading
+from featurestore.records import Reading, Source
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Value = TypeVar("Value")
+Arrays = dict[str, "NDArray[Any]"]
+PackedSource = tuple[str, bytes, bytes, bytes]  # image id, name, location, stamp
 
 FORMAT_VERSION = 1
+ID_SIZE = 32
+CHECKSUM_SIZE = 8
+READING, ARRAYS = b"R", b"A"
 
 _IMAGE_ID = re.compile("[0-9a-fA-F]{64}")
-_ID_SIZE = 32
-_CHECKSUM = struct.Struct("<I")
-_PHOTO = struct.Struct("<III")  # width, height, number of lines
-# The confidence is a double so that a stored reading answers exactly as a fresh one does.
-_LINE = struct.Struct("<8id6BI")  # box, confidence, two colours, size of the text
+_BODY = CHECKSUM_SIZE + 1  # after the checksum and the kind
+_HEADER = _BODY + 4  # after the size of the arrays' header
+_ALIGNMENT = 16
+_NUMBERS = "biuf"
+_READING = Decoder(Reading)
+_ARRAY_HEADER = Decoder(list[tuple[str, str, tuple[int, ...]]])
 
 
 def is_image_id(text: str) -> bool:
@@ -31,49 +46,106 @@ def make_key(image_id: str, fingerprint: str = "") -> bytes:
 
 def split_key(key: bytes) -> tuple[str, str]:
     """The image id and the fingerprint."""
-    return key[:_ID_SIZE].hex(), key[_ID_SIZE:].hex()
+    return key[:ID_SIZE].hex(), key[ID_SIZE:].hex()
+
+
+def seal(key: bytes, body: bytes) -> bytes:
+    """Covering the key stops a damaged key from passing one photo's text off as another's."""
+    return xxh3_64_digest(body, xxh3_64_intdigest(key)) + body
+
+
+def unseal(key: bytes, value: bytes) -> memoryview:
+    body = memoryview(value)[CHECKSUM_SIZE:]
+    if value[:CHECKSUM_SIZE] != xxh3_64_digest(body, xxh3_64_intdigest(key)):
+        raise _damaged(key, "fails its checksum")
+    return body
+
+
+def pack(key: bytes, value: object) -> bytes:
+    return seal(key, encode(value))
+
+
+def unpack(key: bytes, value: bytes, decoder: Decoder[Value]) -> Value:
+    return _decode(key, unseal(key, value), decoder)
 
 
 def pack_reading(key: bytes, reading: Reading) -> bytes:
-    parts = [_PHOTO.pack(reading.width, reading.height, len(reading.lines))]
-    for line in reading.lines:
-        text = line.text.encode()
-        corners = (value for corner in line.box for value in corner)
-        colours = (*line.text_colour, *line.background_colour)
-        parts += _LINE.pack(*corners, line.confidence, *colours, len(text)), text
-    body = b"".join(parts)
-    return _checksum(key, body) + body
+    return seal(key, READING + encode(reading, enc_hook=_plain_number))
 
 
 def unpack_reading(key: bytes, record: bytes) -> Reading:
-    body = record[_CHECKSUM.size :]
-    if record[: _CHECKSUM.size] != _checksum(key, body):
-        raise _damaged(key, "fails its checksum")
+    body = unseal(key, record)
+    if body[:1] != READING:
+        raise _damaged(key, "is not a reading")
+    return _decode(key, body[1:], _READING)
+
+
+def pack_arrays(key: bytes, arrays: Mapping[str, "NDArray[Any]"]) -> bytes:
+    for name, array in arrays.items():
+        if array.dtype.kind not in _NUMBERS:
+            raise ValueError(f"the array {name!r} holds {array.dtype}, not numbers")
+    header = encode([(name, array.dtype.str, array.shape) for name, array in arrays.items()])
+    parts, end = [ARRAYS, len(header).to_bytes(4, "little"), header], _HEADER + len(header)
+    for array in arrays.values():
+        padding = -end % _ALIGNMENT
+        parts += bytes(padding), array.tobytes()
+        end += padding + array.nbytes
+    return seal(key, b"".join(parts))
+
+
+def unpack_arrays(key: bytes, record: bytes) -> Arrays:
+    """Read-only views of `record`."""
+    import numpy as np  # here, as `signqa --help` imports this module
+
+    if unseal(key, record)[:1] != ARRAYS:
+        raise _damaged(key, "holds no arrays")
+    end = _HEADER + int.from_bytes(record[_BODY:_HEADER], "little")
+    arrays: Arrays = {}
     try:
-        return _parse_reading(body)
-    except (struct.error, ValueError) as error:
+        for name, kind, shape in _ARRAY_HEADER.decode(record[_HEADER:end]):
+            # An object type would make pointers of the bytes.
+            if (dtype := np.dtype(kind)).kind not in _NUMBERS:
+                raise TypeError(kind)
+            end += -end % _ALIGNMENT
+            arrays[name] = array = np.ndarray(shape, dtype, record, end)
+            end += array.nbytes
+    except (DecodeError, TypeError, ValueError) as error:
+        raise _damaged(key, "does not parse") from error
+    return arrays
+
+
+def unpack_features(key: bytes, record: bytes) -> Reading | Arrays:
+    is_reading = record[CHECKSUM_SIZE:_BODY] == READING
+    return unpack_reading(key, record) if is_reading else unpack_arrays(key, record)
+
+
+def text_bytes(text: str) -> bytes:
+    """UTF-8 that also takes the lone surrogates of file names in other encodings."""
+    return text.encode(errors="surrogatepass")
+
+
+def pack_source(image_id: str, source: Source) -> PackedSource:
+    return image_id, text_bytes(source.name), text_bytes(source.location), text_bytes(source.stamp)
+
+
+def unpack_source(packed: PackedSource) -> tuple[str, Source]:
+    return packed[0], Source(*[field.decode(errors="surrogatepass") for field in packed[1:]])
+
+
+def _decode(key: bytes, body: memoryview, decoder: Decoder[Value]) -> Value:
+    try:
+        return decoder.decode(body)
+    except (DecodeError, ValueError) as error:
         raise _damaged(key, "does not parse") from error
 
 
-def _parse_reading(body: bytes) -> Reading:
-    width, height, count = _PHOTO.unpack_from(body)
-    offset, lines = _PHOTO.size, []
-    for _ in range(count):
-        fields = _LINE.unpack_from(body, offset)
-        start = offset + _LINE.size
-        offset = start + fields[15]
-        box = fields[0:2], fields[2:4], fields[4:6], fields[6:8]
-        lines.append(Line(body[start:offset].decode(), box, fields[8], fields[9:12], fields[12:15]))
-    if offset != len(body):
-        raise ValueError("the lines do not fill the record")
-    return Reading(width, height, tuple(lines))
-
-
-def _checksum(key: bytes, body: bytes) -> bytes:
-    # Covering the key stops a damaged key from passing one photo's text off as another's.
-    return _CHECKSUM.pack(zlib.crc32(body, zlib.crc32(key)))
+def _plain_number(value: Any) -> Any:
+    """NumPy's scalars, which models tend to return."""
+    return value.item()
 
 
 def _damaged(key: bytes, reason: str) -> DamagedRecord:
     image_id, fingerprint = split_key(key)
-    return DamagedRecord(f"the record of photo {image_id} by model {fingerprint[:12]} {reason}")
+    owner = f"of photo {image_id}" if len(key) >= ID_SIZE else f"under the key {key.hex()}"
+    model = f" by model {fingerprint[:12]}" if fingerprint else ""
+    return DamagedRecord(f"the record {owner}{model} {reason}")

@@ -1,11 +1,12 @@
 """An LMDB environment that threads share, whose map grows as needed."""
 
 import errno
+import fcntl
 import os
+import shutil
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from itertools import islice
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,57 +14,68 @@ import lmdb
 import lmdb.verify
 
 from featurestore.codec import FORMAT_VERSION
-from featurestore.errors import StoreError, StoreFull, StoreMissing, UnsupportedFormat
+from featurestore.errors import StoreBusy, StoreError, StoreFull, StoreMissing, UnsupportedFormat
+from featurestore.tables import Tables, View
+from featurestore.writer import Writer
 
 Result = TypeVar("Result")
 
 DATA_FILE = "data.mdb"
+INDEX_FOLDER = "search"  # made from the records, so compacting removes it
 INITIAL_MAP_SIZE = 1 << 30
-_SCAN_PAGE = 1024
+MAX_READERS = 1024
+_FAULTS = (lmdb.Error, lmdb.verify.VerifyError, OSError)
+_NEARLY_FULL = 1 << 20
 
 # LMDB allows one handle per file and process. Files are told apart by device and inode.
 _open_databases: dict[tuple[int, int], "Database"] = {}
 _open_lock = threading.Lock()
 
 
-def connect(folder: Path, create: bool) -> "Database":
+def connect(folder: Path, create: bool, alone: bool = False) -> "Database":
     """The process's handle on `folder`. Each call needs its own `release`."""
-    with _open_lock, _store_errors(folder):
+    with _open_lock, store_errors(folder):
         file = folder / DATA_FILE
         exists = file.exists() and file.stat().st_size > 0  # LMDB starts an empty file afresh
         if not exists and not create:
             raise StoreMissing(f"there is no store in {folder}")
         database = _open_databases.get(_identity(folder)) if exists else None
-        if database is None:
-            database = Database(folder)
+        if database is None or alone or database.alone:  # the last two fail on the folder's lock
+            database = Database(folder, alone)
             _open_databases[database.identity] = database
         database.users += 1
         return database
 
 
 class Database:
-    """Get one from `connect`."""
+    """Get one from `connect`. With `alone`, nobody else has the store open or can open it."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, alone: bool) -> None:
         self.folder = folder
+        self.alone = alone
         self.users = 0
         # Resizing the map breaks open transactions, so it takes both locks, in this order.
         # They are separate so that a read never waits for a write to reach the disk.
         self._write_lock = threading.Lock()
         self._read_lock = threading.Lock()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._env = lmdb.open(
-            str(folder), INITIAL_MAP_SIZE, mode=0o700, max_dbs=16, readahead=False
-        )
-        try:
+        with ExitStack() as held:
+            held.enter_context(_folder_lock(folder, alone))
+            _require_room(folder)
+            self._env = lmdb.open(
+                str(folder),
+                INITIAL_MAP_SIZE,
+                mode=0o700,
+                max_dbs=16,
+                max_readers=MAX_READERS,
+                readahead=False,
+            )
+            held.callback(self._env.close)
             self.identity = _identity(folder)
             self._map_size = self._env.info()["map_size"]
-            self._env.reader_check()  # frees the slots of killed processes
             self._refuse_if_cut()
-            self.readings = self.write(self._open_tables)
-        except BaseException:
-            self._env.close()
-            raise
+            self.tables = self._transact(self._open_tables, write=True)
+            self._held = held.pop_all()
 
     def release(self) -> None:
         with _open_lock:
@@ -71,48 +83,55 @@ class Database:
             if not self.users:
                 del _open_databases[self.identity]
                 with self._write_lock, self._read_lock:
-                    self._env.close()
+                    self._held.close()
 
-    def read(self, action: "Callable[[lmdb.Transaction[bytes]], Result]") -> Result:
-        """Runs a brief `action` on a snapshot."""
-        return self._transact(action, write=False)
+    def get(self, table: "lmdb._Database", key: bytes) -> bytes | None:
+        """`read` for one value, with nothing else on the way."""
+        try:
+            with self._read_lock, self._env.begin(table) as txn:
+                return txn.get(key)
+        except lmdb.Error:
+            return self._transact(lambda txn: txn.get(key, db=table), write=False)
 
-    def write(self, action: "Callable[[lmdb.Transaction[bytes]], Result]") -> Result:
+    def read(self, action: Callable[[View], Result]) -> Result:
+        """Runs `action` on a snapshot. The process's other reads wait, so it should be brief."""
+        return self._transact(lambda txn: action(View(txn, self.tables)), write=False)
+
+    def write(self, action: Callable[[Writer], Result]) -> Result:
         """Runs `action`, again if the map had to grow, and returns once it is on disk."""
-        return self._transact(action, write=True)
 
-    def scan(self, table: "lmdb._Database") -> Iterator[tuple[bytes, bytes]]:
-        """Every record in key order, a page at a time: a long reader would stop page reuse."""
-        start = b""
+        def change(txn: "lmdb.Transaction[bytes]") -> Result:
+            writer = Writer(txn, self.tables)
+            result = action(writer)
+            writer.finish()
+            return result
 
-        def next_page(txn: "lmdb.Transaction[bytes]") -> list[tuple[bytes, bytes]]:
-            cursor = txn.cursor(table)
-            return list(islice(cursor, _SCAN_PAGE)) if cursor.set_range(start) else []
-
-        while page := self.read(next_page):
-            yield from page
-            start = page[-1][0] + b"\0"
+        return self._transact(change, write=True)
 
     def structural_problems(self) -> list[str]:
         """What is wrong with LMDB's own pages. Writers wait, as the check needs a still file."""
-        problems: list[str] = self.write(lambda _: lmdb.verify.verify(str(self.folder)))  # type: ignore[no-untyped-call]
-        return problems
+        check: Callable[[str], list[str]] = lmdb.verify.verify
+        return self._transact(lambda _: check(str(self.folder)), write=True)
 
     def _transact(
         self, action: "Callable[[lmdb.Transaction[bytes]], Result]", write: bool
     ) -> Result:
-        lock = self._write_lock if write else self._read_lock
-        with _store_errors(self.folder):
-            while True:
-                map_size = self._map_size
-                try:
-                    with lock, self._env.begin(write=write) as txn:
+        while True:
+            map_size = self._map_size
+            try:
+                with self._write_lock if write else self._read_lock:
+                    if write:  # a killed reader's snapshot would stop the reuse of pages
+                        self._env.reader_check()
+                    with self._env.begin(write=write) as txn:
                         return action(txn)
-                except (lmdb.MapFullError, lmdb.MapResizedError):
-                    self._grow(map_size)
+            except (lmdb.MapFullError, lmdb.MapResizedError):
+                self._grow(map_size)
+            except _FAULTS as error:
+                if not (isinstance(error, lmdb.ReadersFullError) and self._env.reader_check()):
+                    raise _explained(self.folder, error) from error
 
     def _grow(self, too_small: int) -> None:
-        with self._write_lock, self._read_lock:
+        with self._write_lock, self._read_lock, store_errors(self.folder):
             if self._map_size == too_small:  # else another thread has grown it
                 # LMDB takes more if another process has outgrown even this.
                 self._env.set_mapsize(2 * too_small)
@@ -125,33 +144,66 @@ class Database:
         if (self.folder / DATA_FILE).stat().st_size < used and self.structural_problems():
             raise StoreError(f"the store in {self.folder} is truncated: restore it or remove it")
 
-    def _open_tables(self, txn: "lmdb.Transaction[bytes]") -> "lmdb._Database":
+    def _open_tables(self, txn: "lmdb.Transaction[bytes]") -> Tables:
         """Checks the format. A refusal aborts the transaction, which leaves the file as it was."""
         is_new = not txn.cursor().first()
         meta = self._env.open_db(b"meta", txn)
         if is_new:
             txn.put(b"format", b"%d" % FORMAT_VERSION, db=meta)
         version = txn.get(b"format", b"", db=meta)
-        if not version.isdigit():
-            raise UnsupportedFormat(f"{self.folder} holds a database that is not a signqa store")
-        if int(version) != FORMAT_VERSION:
-            raise UnsupportedFormat(
-                f"the store in {self.folder} has format {int(version)}, and this version reads"
-                f" format {FORMAT_VERSION}: upgrade signqa"
-            )
-        return self._env.open_db(b"readings", txn)
+        if version.isdigit() and int(version) > FORMAT_VERSION:
+            subject = f"the store in {self.folder}"
+            raise UnsupportedFormat.newer(subject, int(version), FORMAT_VERSION)
+        if version.isdigit():
+            with suppress(lmdb.NotFoundError):
+                names = (name.encode() for name in Tables._fields)
+                return Tables(*(self._env.open_db(name, txn, create=is_new) for name in names))
+        raise UnsupportedFormat(f"{self.folder} holds a database that is not a signqa store")
+
+
+@contextmanager
+def store_errors(folder: Path) -> Iterator[None]:
+    """Turns the faults of LMDB and the system into the store's own."""
+    try:
+        yield
+    except _FAULTS as error:
+        raise _explained(folder, error) from error
+
+
+def _explained(folder: Path, error: Exception) -> StoreError:
+    def says(*codes: int) -> bool:
+        return any(os.strerror(code) in str(error) for code in codes)
+
+    # LMDB reports a write that the disk cut short as an I/O error.
+    if says(errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or (says(errno.EIO) and _is_full(folder)):
+        return StoreFull(f"there is no room on the disk for the store in {folder}")
+    return StoreError(f"cannot use the store in {folder}: {error}")
+
+
+def _is_full(folder: Path) -> bool:
+    return shutil.disk_usage(folder).free < _NEARLY_FULL
+
+
+def _require_room(folder: Path) -> None:
+    """LMDB maps a new lock file before it has blocks, and a full disk would then kill us."""
+    if not (folder / "lock.mdb").exists() and _is_full(folder):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+@contextmanager
+def _folder_lock(folder: Path, alone: bool) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            state = "in use: stop its users first" if alone else "being compacted: try again later"
+            raise StoreBusy(f"the store in {folder} is {state}") from error
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _identity(folder: Path) -> tuple[int, int]:
     status = (folder / DATA_FILE).stat()
     return status.st_dev, status.st_ino
-
-
-@contextmanager
-def _store_errors(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except (lmdb.Error, lmdb.verify.VerifyError, OSError) as error:
-        no_room = any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
-        kind = StoreFull if no_room else StoreError
-        raise kind(f"cannot use the store in {folder}: {error}") from error

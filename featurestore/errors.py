@@ -16,6 +16,20 @@ class StoreFull(StoreError):
 class UnsupportedFormat(StoreError):
     """The folder holds a store of a newer format, or another program's database."""
 
+    @classmethod
+    def newer(cls, subject: str, found: int, known: int) -> "UnsupportedFormat":
+        return cls(
+            f"{subject} has format {found}, and this version reads format {known}: upgrade signqa"
+        )
+
 
 class DamagedRecord(StoreError):
     """A record fails its checksum or does not parse."""
+
+
+class UploadLimit(StoreError):
+    """Uploads would take more than the bytes allowed them. Nothing of that write was kept."""
+
+
+class StoreBusy(StoreError):
+    """Compacting in place needs the store to itself."""

@@ -1,6 +1,10 @@
-"""What a reader found in a photo."""
+"""What the store keeps about a photo."""
 
 from dataclasses import dataclass
+
+# A role says what a model makes. Only features of the same role can stand in for each other.
+OCR = "ocr"
+CROP = "crop"
 
 Point = tuple[int, int]
 Box = tuple[Point, Point, Point, Point]
@@ -25,3 +29,12 @@ class Reading:
     width: int
     height: int
     lines: tuple[Line, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Where a corpus has a photo. The location is unique; the stamp changes when the file does."""
+
+    name: str
+    location: str
+    stamp: str

@@ -1,21 +1,26 @@
 """Reads each photo once: from then on the store has it."""
 
+import os
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from functools import partial
 
+from featurestore.batch import Batch
 from featurestore.codec import is_image_id
-from featurestore.errors import DamagedRecord
+from featurestore.errors import DamagedRecord, StoreFull, UploadLimit
 from featurestore.store import FeatureStore
 from signqa import images
 from signqa.batching import attempt, map_valid, run_isolated
 from signqa.claims import Claims
-from signqa.errors import SignqaError, UnknownImage
+from signqa.errors import SignqaError
 from signqa.graph import CORES, parallel_map
 from signqa.photos import Photo, load
 from signqa.reading.reader import Reader
 from signqa.results import ReadResult
+from signqa.stored_photos import StoredPhotos
 
 # New photos are decoded, read and committed in groups, which end at either limit.
 GROUP_PHOTOS = 4 * CORES
@@ -25,41 +30,64 @@ Outcome = ReadResult | SignqaError
 
 
 @dataclass(frozen=True)
-class _NewPhoto:
+class Upload:
+    """A file to store, less its location, until it expires. Without `keep`, nothing is written."""
+
+    data: bytes = field(repr=False)
+    keep: bool = True
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An id or a corpus name that is never taken for a path."""
+
+    reference: str
+
+
+PhotoInput = Photo | Upload | Stored
+
+
+class _Save(Enum):
+    NOTHING = auto()
+    FOR_GOOD = auto()
+    AS_UPLOAD = auto()
+    IF_STILL_STORED = auto()
+
+
+@dataclass(frozen=True)
+class _Pending:
+    """A photo that has to be read, or written, or both."""
+
     image_id: str
     data: bytes = field(repr=False)
     memory: int  # the file and its decoded pixels
+    save: _Save
 
 
 class CachedReader:
-    """Thread-safe. A result is returned only once it is committed."""
+    """Thread-safe. A result that says it is stored is returned only once it is committed."""
 
-    def __init__(self, store: FeatureStore, reader: Reader) -> None:
+    def __init__(
+        self, store: FeatureStore, reader: Reader, role: str, upload_limit: int | None
+    ) -> None:
         self._store = store
         self._reader = reader
+        self._role = role
+        self._upload_limit = upload_limit
+        self._stored = StoredPhotos(store, reader.fingerprint, role)
         self._claims = Claims()
 
-    def lookup(self, image_id: str) -> ReadResult:
-        """A stored photo. Never takes its argument for a path. Raises `UnknownImage`."""
-        if not is_image_id(image_id):
-            raise UnknownImage("unknown image id: an id is 64 hex digits")
-        image_id = image_id.lower()
-        try:
-            reading = self._store.get(image_id, self._reader.fingerprint)
-        except DamagedRecord as error:
-            raise UnknownImage(f"{error}: give the photo again") from error
-        if reading is None:
-            raise UnknownImage(f"unknown image id {image_id}: this reader has not read that photo")
-        return ReadResult(image_id, reading, cached=True)
+    def lookup(self, reference: str) -> ReadResult:
+        return self._stored.lookup(reference)
 
-    def stream(self, photos: Iterable[Photo]) -> Iterator[Outcome]:
+    def stream(self, photos: Iterable[PhotoInput]) -> Iterator[Outcome]:
         """An outcome per photo, in order, holding one group in memory at a time."""
-        waiting: list[Outcome | _NewPhoto] = []
+        waiting: list[Outcome | _Pending] = []
         count = memory = 0
         for photo in photos:
-            item = attempt(self._identify, photo)
+            item = attempt(self._triage, photo)
             waiting.append(item)
-            if isinstance(item, _NewPhoto):
+            if isinstance(item, _Pending):
                 count, memory = count + 1, memory + item.memory
             # Stored photos queue behind new ones to keep the order, but not without end.
             full = count >= GROUP_PHOTOS or len(waiting) >= 32 * GROUP_PHOTOS
@@ -68,43 +96,105 @@ class CachedReader:
                 waiting, count, memory = [], 0, 0
         yield from self._finish(waiting)
 
-    def _identify(self, photo: Photo) -> ReadResult | _NewPhoto:
-        if isinstance(photo, str) and is_image_id(photo):
-            return self.lookup(photo)
-        data = load(photo)
+    def _triage(self, photo: PhotoInput) -> ReadResult | _Pending:
+        if isinstance(photo, Stored):
+            return self._recall(photo.reference)
+        if isinstance(photo, str) and (is_image_id(photo) or self._is_only_a_name(photo)):
+            return self._recall(photo)
+        if isinstance(photo, Upload):
+            data, save = photo.data, _Save.AS_UPLOAD if photo.keep else _Save.NOTHING
+        else:
+            data, save = load(photo), _Save.FOR_GOOD
         image_id = images.image_id(data)
-        with suppress(UnknownImage):
-            return self.lookup(image_id)
-        return _NewPhoto(image_id, data, len(data) + 3 * images.pixel_count(data))
+        found = self._stored.current(image_id)
+        if found is None or (save is _Save.AS_UPLOAD and self._needs_file(image_id)):
+            return _pending(image_id, data, save)
+        if save is _Save.AS_UPLOAD:
+            with suppress(StoreFull):
+                self._store.renew(image_id)
+        return found
 
-    def _finish(self, waiting: list[Outcome | _NewPhoto]) -> Iterator[Outcome]:
-        new = {item.image_id: item.data for item in waiting if isinstance(item, _NewPhoto)}
-        outcomes = self._read_once(new) if new else {}
-        for item in waiting:
-            if isinstance(item, _NewPhoto):
-                yield outcomes[item.image_id]
-                outcomes[item.image_id] = as_repeat(outcomes[item.image_id])
-            else:
-                yield item
+    def _is_only_a_name(self, text: str) -> bool:
+        return not os.path.lexists(text) and bool(self._store.named(text))
 
-    def _read_once(self, files: dict[str, bytes]) -> dict[str, Outcome]:
+    def _needs_file(self, image_id: str) -> bool:
+        return self._store.upload_time(image_id) is None and not self._store.sources_of(image_id)
+
+    def _recall(self, reference: str) -> ReadResult | _Pending:
+        found = self.lookup(reference)
+        with suppress(DamagedRecord):
+            if found.refreshable and (file := self._store.kept_photo(found.image_id)):
+                return _pending(found.image_id, file, _Save.IF_STILL_STORED)
+        return found
+
+    def _finish(self, waiting: list[Outcome | _Pending]) -> list[Outcome]:
+        pending = [item for item in waiting if isinstance(item, _Pending)]
+        outcomes = iter(self._read_and_save(pending) if pending else ())
+        return [next(outcomes) if isinstance(item, _Pending) else item for item in waiting]
+
+    def _read_and_save(self, pending: list[_Pending]) -> list[Outcome]:
+        files = {item.image_id: item.data for item in pending}
         with self._claims.hold(files.keys()):
-            # Another thread may have stored some while this one waited.
-            outcomes = {image_id: attempt(self.lookup, image_id) for image_id in files}
-            unread = [key for key, found in outcomes.items() if isinstance(found, SignqaError)]
-            pixels = parallel_map(lambda key: attempt(images.decode, files[key]), unread)
-            results = map_valid(partial(run_isolated, self._reader.read), pixels)
-            readings = {}
-            for image_id, result in zip(unread, results, strict=True):
-                if isinstance(result, SignqaError):
-                    outcomes[image_id] = result
-                else:
-                    outcomes[image_id] = ReadResult(image_id, result, cached=False)
-                    readings[image_id] = result
-            self._store.put(readings, self._reader.fingerprint)
+            read, outcomes = self._read(files), []
+            for item in pending:
+                outcomes.append(read[item.image_id])
+                read[item.image_id] = as_repeat(read[item.image_id])
+            # These share a commit. An upload has its own, as it alone may be past the limit.
+            batch = Batch()
+            for item, outcome in zip(pending, outcomes, strict=True):
+                if item.save is _Save.FOR_GOOD and isinstance(outcome, ReadResult):
+                    batch.extend(self._batch(outcome))
+            self._store.commit(batch)
+            return list(map(self._save, pending, outcomes))
+
+    def _read(self, files: dict[str, bytes]) -> dict[str, Outcome]:
+        # Another thread may have stored some while this one waited.
+        outcomes: dict[str, Outcome] = {
+            image_id: found for image_id in files if (found := self._stored.current(image_id))
+        }
+        unread = [image_id for image_id in files if image_id not in outcomes]
+        pixels = parallel_map(lambda image_id: attempt(images.decode, files[image_id]), unread)
+        readings = map_valid(partial(run_isolated, self._reader.read), pixels)
+        for image_id, reading in zip(unread, readings, strict=True):
+            if isinstance(reading, SignqaError):
+                outcomes[image_id] = reading
+            else:
+                outcomes[image_id] = ReadResult(image_id, reading, cached=False)
         return outcomes
+
+    def _save(self, item: _Pending, outcome: Outcome) -> Outcome:
+        if isinstance(outcome, SignqaError) or item.save is _Save.FOR_GOOD:
+            return outcome
+        if item.save is _Save.NOTHING:
+            return replace(outcome, stored=self._stored.current(item.image_id) is not None)
+        if item.save is _Save.AS_UPLOAD:
+            return attempt(partial(self._save_upload, item.data), outcome)
+        with suppress(StoreFull):  # the id still answers, from the kept file
+            self._store.commit(self._batch(outcome), existing_only=True)
+        return outcome
+
+    def _save_upload(self, data: bytes, result: ReadResult) -> ReadResult:
+        batch = self._batch(result)
+        if not self._store.sources_of(result.image_id):  # a corpus has its own copy
+            batch.add_upload(result.image_id, images.strip_location(data), time.time())
+        try:
+            self._store.commit(batch, upload_limit=self._upload_limit)
+        except (StoreFull, UploadLimit) as error:
+            if self._stored.current(result.image_id) is None:
+                error.__cause__ = error.__context__ = None  # their frames hold the file
+                return replace(result, stored=False, refusal=error.with_traceback(None))
+        return result
+
+    def _batch(self, result: ReadResult) -> Batch:
+        batch = Batch()
+        batch.add_reading(result.image_id, self._reader.fingerprint, result.reading, self._role)
+        return batch
+
+
+def _pending(image_id: str, data: bytes, save: _Save) -> _Pending:
+    return _Pending(image_id, data, len(data) + 3 * images.pixel_count(data), save)
 
 
 def as_repeat(outcome: Outcome) -> Outcome:
-    """The outcome for a photo's next mention in a batch: what a second call would return."""
+    """The outcome for a photo's next mention in a batch, which did not read it again."""
     return outcome if isinstance(outcome, SignqaError) else replace(outcome, cached=True)

@@ -18,7 +18,11 @@ class BadQuestion(SignqaError):
 
 
 class UnknownImage(SignqaError):
-    """The store holds no features for this id."""
+    """The store holds no features for this id or corpus name."""
+
+
+class AmbiguousName(UnknownImage):
+    """Different photos have this corpus name."""
 
 
 class BadSetting(SignqaError):

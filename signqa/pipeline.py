@@ -1,19 +1,23 @@
 """Photo and question in, answer out. The commands and the server are built on these steps."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import replace
+from pathlib import Path
 from typing import Self
 
+from featurestore.records import CROP, OCR
 from featurestore.store import FeatureStore
 from signqa.answering.answerer import Answerer
 from signqa.answering.prediction import Prediction
 from signqa.batching import attempt, batches, map_valid, run_isolated, unwrap
-from signqa.cached_reader import CachedReader, as_repeat
+from signqa.cached_reader import CachedReader, PhotoInput, as_repeat
 from signqa.errors import SignqaError
 from signqa.lazy import Lazy
-from signqa.photos import Photo
 from signqa.questions import check_question
 from signqa.reading.reader import Reader
 from signqa.results import Answer, ReadResult
+from signqa.search import Hit, SearchIndex
 from signqa.settings import Settings, StrPath
 
 QUESTION_BATCH = 64
@@ -22,9 +26,9 @@ QUESTION_BATCH = 64
 class Pipeline:
     """Thread-safe. The store and the models open on first use.
 
-    A photo is a path, the file's bytes, or a stored photo's id. Single forms raise a
-    `SignqaError`; batch forms return it in that item's place. Faults of the store, a bundle or the
-    device are always raised.
+    A photo is a path, the file's bytes, a stored photo's id or corpus name, an `Upload` or a
+    `Stored`. Single forms raise a `SignqaError`; batch forms return it in that item's place. Faults
+    of the store, a bundle or the device are always raised.
     """
 
     def __init__(
@@ -37,6 +41,7 @@ class Pipeline:
         crop: bool = False,
         quality: str | None = None,
         min_confidence: float | None = None,
+        upload_limit: int | None = None,
     ) -> None:
         settings = Settings.resolve(store, reader, answerer, device, quality, min_confidence)
         self.settings = settings
@@ -45,7 +50,8 @@ class Pipeline:
             lambda: Reader(settings.reader, settings.device, crop, settings.quality)
         )
         self._answerer = Lazy(lambda: Answerer(settings.answerer, settings.device))
-        self._photos = Lazy(lambda: CachedReader(self.store, self.reader))
+        role = CROP if crop else OCR
+        self._photos = Lazy(lambda: CachedReader(self.store, self.reader, role, upload_limit))
 
     @property
     def store(self) -> FeatureStore:
@@ -59,28 +65,46 @@ class Pipeline:
     def answerer(self) -> Answerer:
         return self._answerer()
 
-    def lookup(self, image_id: str) -> ReadResult:
-        """A stored photo's text. Unlike `read`, never opens a path, so it suits untrusted ids."""
-        return self._photos().lookup(image_id)
+    @property
+    def index(self) -> SearchIndex:
+        return SearchIndex(self.store)
 
-    def read(self, photo: Photo) -> ReadResult:
+    def with_answerer(self, bundle: StrPath | None) -> Self:
+        """A pipeline with this one's store and reader. None is the built-in answerer."""
+        folder = Path(bundle).expanduser().absolute() if bundle else None
+        other = copy(self)
+        other.settings = replace(self.settings, answerer=folder)
+        other._answerer = Lazy(lambda: Answerer(folder, self.settings.device))
+        return other
+
+    def lookup(self, reference: str) -> ReadResult:
+        """A stored photo's text, by id or corpus name. Never opens a path or runs a model."""
+        return self._photos().lookup(reference)
+
+    def search(self, text: str, limit: int = 20) -> list[Hit]:
+        """The stored photos that have every word of `text`, best first."""
+        return self.index.search(text, limit)
+
+    def read(self, photo: PhotoInput) -> ReadResult:
         """The photo's text, from the store if it is there; otherwise read and stored."""
         return unwrap(self.read_batch([photo])[0])
 
-    def read_batch(self, photos: Iterable[Photo]) -> list[ReadResult | SignqaError]:
+    def read_batch(self, photos: Iterable[PhotoInput]) -> list[ReadResult | SignqaError]:
         return list(self.read_stream(photos))
 
-    def read_stream(self, photos: Iterable[Photo]) -> Iterator[ReadResult | SignqaError]:
+    def read_stream(self, photos: Iterable[PhotoInput]) -> Iterator[ReadResult | SignqaError]:
         """`read_batch` for inputs of any length: results come as they are committed."""
         return self._photos().stream(photos)
 
-    def ask(self, photo: Photo, question: str) -> Answer:
+    def ask(self, photo: PhotoInput, question: str) -> Answer:
         return unwrap(self.ask_batch([(photo, question)])[0])
 
-    def ask_batch(self, queries: Iterable[tuple[Photo, str]]) -> list[Answer | SignqaError]:
+    def ask_batch(self, queries: Iterable[tuple[PhotoInput, str]]) -> list[Answer | SignqaError]:
         return list(self.ask_stream(queries))
 
-    def ask_stream(self, queries: Iterable[tuple[Photo, str]]) -> Iterator[Answer | SignqaError]:
+    def ask_stream(
+        self, queries: Iterable[tuple[PhotoInput, str]]
+    ) -> Iterator[Answer | SignqaError]:
         """`ask_batch` for inputs of any length."""
         for batch in batches(queries, QUESTION_BATCH):
             checked = [attempt(_check_query, query) for query in batch]
@@ -113,7 +137,7 @@ class Pipeline:
         self.close()
 
     def _read_queries(
-        self, queries: Sequence[tuple[Photo, str]]
+        self, queries: Sequence[tuple[PhotoInput, str]]
     ) -> list[tuple[ReadResult, str] | SignqaError]:
         # A photo with many questions is opened and hashed once.
         photos = list(dict.fromkeys(photo for photo, _ in queries))
@@ -125,5 +149,5 @@ class Pipeline:
         return results
 
 
-def _check_query(query: tuple[Photo, str]) -> tuple[Photo, str]:
+def _check_query(query: tuple[PhotoInput, str]) -> tuple[PhotoInput, str]:
     return query[0], check_question(query[1])

@@ -3,17 +3,31 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from featurestore.errors import StoreError
 from featurestore.records import Box, Line, Reading
 from signqa.answering.prediction import Evidence, Prediction
 
 
 @dataclass(frozen=True, slots=True)
 class ReadResult:
-    """A stored photo's text. `cached` means that the photo was not read again."""
+    """A photo's text. `cached` means that the photo was not read again.
+
+    `stale_model` is the fingerprint of another reader whose reading stands in for this one's.
+    It is `refreshable` if the store has the photo's file. An upload that was to be stored, and
+    is not, has the reason as its `refusal`.
+    """
 
     image_id: str
     reading: Reading
     cached: bool
+    stale_model: str | None = None
+    refreshable: bool = False
+    stored: bool = True
+    refusal: StoreError | None = None
+
+    @property
+    def stale(self) -> bool:
+        return self.stale_model is not None
 
     @property
     def lines(self) -> tuple[Line, ...]:
@@ -24,8 +38,8 @@ class ReadResult:
             "image_id": self.image_id,
             "width": self.reading.width,
             "height": self.reading.height,
-            "lines": [_line_json(line) for line in self.lines],
-            "cached": self.cached,
+            "lines": [line_json(line) for line in self.lines],
+            **_origin_json(self),
         }
 
 
@@ -38,11 +52,13 @@ class Answer:
     evidence: tuple[Evidence, ...]
     image_id: str
     cached: bool
+    stale_model: str | None = None
+    stored: bool = True
 
     @classmethod
     def of(cls, prediction: Prediction, photo: ReadResult) -> Self:
-        answer, confidence = prediction.answer, prediction.confidence
-        return cls(answer, confidence, prediction.evidence, photo.image_id, photo.cached)
+        found = prediction.answer, prediction.confidence, prediction.evidence
+        return cls(*found, photo.image_id, photo.cached, photo.stale_model, photo.stored)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -50,11 +66,21 @@ class Answer:
             "confidence": round(self.confidence, 4),
             "evidence": [{"text": item.text, "box": _box_json(item.box)} for item in self.evidence],
             "image_id": self.image_id,
-            "cached": self.cached,
+            **_origin_json(self),
         }
 
 
-def _line_json(line: Line) -> dict[str, Any]:
+def _origin_json(result: ReadResult | Answer) -> dict[str, Any]:
+    """The exceptions appear only where they apply."""
+    fields: dict[str, Any] = {"cached": result.cached}
+    if result.stale_model is not None:
+        fields["stale_model"] = result.stale_model
+    if not result.stored:
+        fields["stored"] = False
+    return fields
+
+
+def line_json(line: Line) -> dict[str, Any]:
     return {
         "text": line.text,
         "box": _box_json(line.box),

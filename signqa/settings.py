@@ -1,6 +1,7 @@
 """Which store, models and device to use, and how to run them."""
 
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,7 +48,7 @@ class Settings:
         if min_confidence is None:  # a given 0 overrides the variable
             min_confidence = parse_min_confidence(os.environ.get(MIN_CONFIDENCE_VARIABLE) or 0)
         return cls(
-            _path(store, STORE_VARIABLE) or user_data_path("signqa", appauthor=False) / "store",
+            _store(store),
             _path(reader, READER_VARIABLE),
             _path(answerer, ANSWERER_VARIABLE),
             device or os.environ.get(DEVICE_VARIABLE) or "auto",
@@ -67,6 +68,15 @@ def _quality(value: str) -> Quality:
     if value not in QUALITIES:
         raise BadSetting(f"the quality must be one of {', '.join(QUALITIES)}, not {value!r}")
     return value
+
+
+def _store(given: StrPath | None) -> Path:
+    # `Path` has left one slash of a URL's two.
+    if re.match(r"[a-z][a-z0-9+]+:/", os.fspath(given or os.environ.get(STORE_VARIABLE, ""))):
+        raise BadSetting(
+            "the store must be a local folder: run `signqa store merge URL --store DIR` to fill one"
+        )
+    return _path(given, STORE_VARIABLE) or user_data_path("signqa", appauthor=False) / "store"
 
 
 def _path(given: StrPath | None, variable: str) -> Path | None:

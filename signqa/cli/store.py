@@ -22,7 +22,7 @@ def stats(as_json: options.Json = False, store: options.Store = None) -> None:
             found = opened.stats()
     except StoreMissing as error:  # as before the first photo: worth a note, but not a failure
         print_error(error)
-        found = Stats(images=0, models={}, bytes=0)
+        found = Stats()
     if as_json:
         print_json({"path": str(path), **asdict(found)})
         return

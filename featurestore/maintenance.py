@@ -1,0 +1,131 @@
+"""Merging and compacting whole stores. Each works on one snapshot."""
+
+import os
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from featurestore.batch import Batch, KeptUpload, Record
+from featurestore.codec import unseal
+from featurestore.database import DATA_FILE, INDEX_FOLDER, Database, connect, store_errors
+from featurestore.errors import StoreError
+from featurestore.store import FeatureStore
+from featurestore.tables import View
+from featurestore.verify import noting_damage
+
+_BATCH_ITEMS, _BATCH_BYTES = 8192, 32 << 20
+_WORK_FOLDER = "compacting"
+
+
+@dataclass
+class Copied:
+    """`damaged` has a line for each record that was left out as unreadable."""
+
+    images: int = 0
+    dropped: int = 0
+    damaged: list[str] = field(default_factory=list)
+
+
+def merge(source: FeatureStore, target: FeatureStore) -> Copied:
+    """Adds everything in `source` to `target`. Running it again changes nothing."""
+    if source.database is target.database:
+        raise StoreError(f"cannot merge the store in {source.path} into itself")
+    return _copy(source.database, target, None)
+
+
+def back_up(path: Path, destination: Path, current: Collection[str] | None = None) -> Copied:
+    """Writes a compact copy of a store that may be in use. It appears only once it is whole.
+
+    With `current`, a photo keeps one model per role: one of these, or else its newest.
+    """
+    with FeatureStore(path, create=False) as source, store_errors(destination):
+        if destination.exists() and (not destination.is_dir() or any(destination.iterdir())):
+            raise StoreError(f"cannot write a copy to {destination}: it exists and is not empty")
+        # An empty folder may be a mount point, which can be filled but not replaced.
+        destination.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=_WORK_FOLDER, dir=destination) as work:
+            copied = _rewrite(source.database, Path(work), current)
+            _move_data(Path(work), destination)
+    return copied
+
+
+def compact(path: Path, current: Collection[str] | None = None) -> Copied:
+    """`back_up` in place, for a store that nobody has open. It also removes the search index.
+
+    LMDB's own compaction copies whole pages, and with them what is left of deleted records.
+    """
+    work = path / _WORK_FOLDER
+    with ExitStack() as stack, store_errors(path):
+        source = connect(path, create=False, alone=True)
+        stack.callback(source.release)
+        shutil.rmtree(work, ignore_errors=True)  # a killed run's
+        stack.callback(shutil.rmtree, work, ignore_errors=True)
+        copied = _rewrite(source, work, current)
+        if (path / INDEX_FOLDER).exists():
+            shutil.rmtree(path / INDEX_FOLDER)
+        _move_data(work, path)
+    return copied
+
+
+def _rewrite(source: Database, folder: Path, current: Collection[str] | None) -> Copied:
+    with FeatureStore(folder) as target:
+        return _copy(source, target, current)
+
+
+def _move_data(work: Path, folder: Path) -> None:
+    (work / DATA_FILE).replace(folder / DATA_FILE)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _copy(source: Database, target: FeatureStore, current: Collection[str] | None) -> Copied:
+    def copy(view: View) -> Copied:
+        copied, batch, size = Copied(), Batch(), 0
+        # The order of models decides whose old features answer, so it has to survive the copy.
+        target.database.write(lambda writer: writer.introduce(view.totals().roles))
+        for part in _contents(view, copied, current):
+            batch.extend(part)
+            size += part.nbytes
+            if len(batch) >= _BATCH_ITEMS or size >= _BATCH_BYTES:
+                target.commit(batch)
+                batch, size = Batch(), 0
+        target.commit(batch)
+        return copied
+
+    return source.read(copy)
+
+
+def _contents(view: View, copied: Copied, current: Collection[str] | None) -> Iterator[Batch]:
+    """Everything that is sound, a photo or a source at a time."""
+    roles = view.totals().roles
+    newest_first = list(reversed(roles))
+    preferred = sorted(newest_first, key=lambda model: model not in (current or ()))
+    ranks = {model: rank for rank, model in enumerate(preferred)}
+    for photo, models in view.photos():
+        part = Batch()
+        for model in sorted(models, key=lambda model: ranks.get(model, len(ranks))):
+            role = roles.get(model, "")
+            if current is not None and any(record.role == role for record in part.records):
+                copied.dropped += 1
+                continue
+            with noting_damage(copied.damaged):
+                key = photo + bytes.fromhex(model)
+                data = view.txn.get(key, b"", db=view.tables.features)
+                unseal(key, data)
+                part.records.append(Record(photo.hex(), model, role, data))
+        with noting_damage(copied.damaged):
+            if (entry := view.upload(photo)) and (file := view.kept_file(photo)) is not None:
+                part.uploads.append(KeptUpload(photo.hex(), file, entry.time, entry.temporary))
+        copied.images += bool(part.records)
+        yield part
+    for key in view.keys(view.tables.sources):
+        part = Batch()
+        with noting_damage(copied.damaged):
+            part.sources += filter(None, [view.source(key)])
+        yield part

@@ -1,0 +1,165 @@
+"""Finds photos by their text, on an SQLite FTS5 index that follows the store's change log."""
+
+import sqlite3
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from featurestore.changes import START, changes_after, latest_mark
+from featurestore.database import INDEX_FOLDER, store_errors
+from featurestore.errors import DamagedRecord, StoreError, StoreFull
+from featurestore.records import OCR, Line
+from featurestore.store import FeatureStore
+from signqa.results import line_json
+from signqa.search_terms import REVISION, Query, columns, parse_query
+
+Result = TypeVar("Result")
+Progress = Callable[[int], object]
+
+_STEP = 4096  # photos per transaction, so that a killed update keeps most of its work
+_WAIT_SECONDS = 3600  # for another process's update, which does this one's work
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_TABLES = {
+    "state": "TABLE state (mark BLOB NOT NULL)",
+    "photos": "TABLE photos (number INTEGER PRIMARY KEY, id BLOB NOT NULL UNIQUE)",
+    # The words come split and folded, and this tokeniser leaves them so.
+    "words": "VIRTUAL TABLE words USING fts5(bare, marked, tokenize = ascii)",
+}
+_BEST = """
+    SELECT id, rank FROM (
+        SELECT rowid, rank FROM words WHERE words MATCH ? ORDER BY rank LIMIT ?
+    ) AS best JOIN photos ON number = best.rowid ORDER BY rank, id
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    """`names` are the photo's corpus names; `lines` are those with a word of the query."""
+
+    image_id: str
+    score: float
+    names: tuple[str, ...]
+    lines: tuple[Line, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "image_id": self.image_id,
+            "score": round(self.score, 4),
+            "names": list(self.names),
+            "lines": [line_json(line) for line in self.lines],
+        }
+
+
+class SearchIndex:
+    """Safe across threads and processes: each call has its own connection."""
+
+    def __init__(self, store: FeatureStore) -> None:
+        self._store = store
+        self.file = store.path / INDEX_FOLDER / "index.sqlite"
+
+    def search(self, text: str, limit: int = 20) -> list[Hit]:
+        """Sees every commit before the call. Raises `BadQuestion`."""
+        query = parse_query(text)
+        scores = self._run(partial(self._rank, query, limit))
+        hits = (self._hit(query, *found) for found in scores.items())
+        return [hit for hit in hits if hit.lines]  # it has none if it was just deleted
+
+    def update(self, progress: Progress | None = None) -> None:
+        """Catches up with the store. `progress` gets each number of photos indexed."""
+        self._run(partial(self._catch_up, progress=progress))
+
+    def rebuild(self, progress: Progress | None = None) -> None:
+        self._run(partial(self._catch_up, progress=progress, afresh=True))
+
+    def _run(self, action: Callable[[sqlite3.Connection], Result], heal: bool = True) -> Result:
+        with store_errors(self._store.path):
+            self.file.parent.mkdir(mode=0o700, exist_ok=True)
+            try:
+                with closing(sqlite3.connect(self.file, _WAIT_SECONDS, isolation_level=None)) as db:
+                    return action(db)
+            except sqlite3.Error as error:
+                code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+                if not (heal and code in _DAMAGED):
+                    kind = StoreFull if code == sqlite3.SQLITE_FULL else StoreError
+                    raise kind(f"cannot use the search index {self.file}: {error}") from error
+            self.file.unlink(missing_ok=True)
+        return self._run(action, heal=False)
+
+    def _rank(self, query: Query, limit: int, db: sqlite3.Connection) -> dict[str, float]:
+        self._catch_up(db)
+        scores: dict[str, float] = {}
+        for floor, expression in query.tiers:
+            if len(scores) >= limit:
+                break
+            for photo, rank in db.execute(_BEST, (expression, min(limit + len(scores), 1 << 62))):
+                # BM25 comes negated. Squeezed below 1, it orders photos only within their tier.
+                scores.setdefault(photo.hex(), floor - rank / (1 - rank))
+        return dict(list(scores.items())[:limit])
+
+    def _hit(self, query: Query, image_id: str, score: float) -> Hit:
+        names = dict.fromkeys(source.name for source in self._store.sources_of(image_id))
+        lines = (line for line in self._lines(image_id) if query.touches(line.text))
+        return Hit(image_id, score, tuple(names), tuple(lines))
+
+    def _catch_up(
+        self, db: sqlite3.Connection, progress: Progress | None = None, afresh: bool = False
+    ) -> None:
+        # The goal is fixed first, or a busy writer could keep a search waiting for ever.
+        goal = latest_mark(self._store)
+        done = not afresh and _saved_mark(db) == goal
+        while not done:
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                mark = None if afresh else _saved_mark(db)
+                if mark is None:
+                    _empty(db)
+                changes = None if afresh else changes_after(self._store, mark or START, _STEP)
+                if changes is None:
+                    _empty(db)
+                    # Commits during the scan are past this mark, so they are indexed later.
+                    mark, done = latest_mark(self._store), True
+                    self._index(db, self._store.image_ids(OCR), progress)
+                else:
+                    mark, done = changes.mark, changes.mark >= goal or not changes.image_ids
+                    self._index(db, sorted(changes.image_ids), progress)
+                db.execute("UPDATE state SET mark = ?", (mark,))
+
+    def _index(
+        self, db: sqlite3.Connection, image_ids: Iterable[str], progress: Progress | None
+    ) -> None:
+        for image_id in image_ids:
+            photo = (bytes.fromhex(image_id),)
+            if row := db.execute("SELECT number FROM photos WHERE id = ?", photo).fetchone():
+                db.execute("DELETE FROM words WHERE rowid = ?", row)
+                db.execute("DELETE FROM photos WHERE number = ?", row)
+            if lines := self._lines(image_id):
+                number = db.execute("INSERT INTO photos (id) VALUES (?)", photo).lastrowid
+                values = number, *columns(line.text for line in lines)
+                db.execute("INSERT INTO words (rowid, bare, marked) VALUES (?, ?, ?)", values)
+            if progress:
+                progress(1)
+
+    def _lines(self, image_id: str) -> tuple[Line, ...]:
+        """Of the newest reader that has read the photo."""
+        with suppress(DamagedRecord):
+            model = self._store.newest(image_id)
+            if model and (reading := self._store.get(image_id, model)):
+                return reading.lines
+        return ()
+
+
+def _saved_mark(db: sqlite3.Connection) -> bytes | None:
+    if db.execute("PRAGMA user_version").fetchone() != (REVISION,):
+        return None
+    mark: bytes = db.execute("SELECT mark FROM state").fetchone()[0]
+    return mark
+
+
+def _empty(db: sqlite3.Connection) -> None:
+    for name, definition in _TABLES.items():
+        db.execute(f"DROP TABLE IF EXISTS {name}")
+        db.execute(f"CREATE {definition}")
+    db.execute("INSERT INTO state VALUES (?)", (START,))
+    db.execute(f"PRAGMA user_version = {REVISION}")

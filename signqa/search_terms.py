@@ -1,0 +1,80 @@
+"""The words that the search index holds, and the queries that find them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from signqa.errors import BadQuestion
+from signqa.questions import check_question
+from signqa.text import strip_marks, words
+
+# Raise this with any change to `columns`, so that indexes are rebuilt.
+REVISION = 1
+
+_SPACED_NUMBER = re.compile(r"\d+(?:[ .,()-]{1,2}\d+)+")
+_MAX_GROUPS = 6
+
+
+def terms(text: str) -> list[str]:
+    """Canonical words and numbers, without punctuation."""
+    return [word for word in words(text) if word.isalnum()]
+
+
+def columns(lines: Iterable[str]) -> tuple[str, str]:
+    """A photo's words without diacritics, and those that have any as they are written."""
+    written, joined = [], []
+    for line in lines:
+        written += terms(line)
+        joined += _joined_numbers(line)
+    bare = list(map(strip_marks, written))
+    marked = [word for word, plain in zip(written, bare, strict=True) if word != plain]
+    return " ".join([*bare, *dict.fromkeys(joined)]), " ".join(marked)
+
+
+def _joined_numbers(line: str) -> list[str]:
+    """`0903 456 789` is also `0903456789`. Any run of groups may be a number of its own."""
+    found = []
+    for match in _SPACED_NUMBER.findall(line):
+        groups = re.findall(r"\d+", match)
+        for start in range(len(groups)):
+            ends = range(start + 2, min(start + _MAX_GROUPS, len(groups)) + 1)
+            found += ("".join(groups[start:end]) for end in ends)
+    return found
+
+
+@dataclass(frozen=True)
+class Query:
+    """`tiers` are FTS5 expressions, strictest first, with the score that a match earns at least."""
+
+    words: frozenset[str]
+    tiers: list[tuple[int, str]]
+
+    def touches(self, line: str) -> bool:
+        return not self.words.isdisjoint(columns([line])[0].split())
+
+
+def parse_query(text: str) -> Query:
+    """Only letters and digits reach FTS5, and in quotes, so no text is taken for its syntax."""
+    try:
+        text = check_question(text)
+    except BadQuestion as error:
+        raise BadQuestion(str(error).replace("question", "search text")) from error
+    if not (written := terms(text)):
+        raise BadQuestion("the search text has no letters or digits")
+    bare = list(map(strip_marks, written))
+    # A number may be grouped otherwise on the sign.
+    regrouped = _SPACED_NUMBER.sub(lambda match: re.sub(r"\D", "", match[0]), text)
+    other = list(map(strip_marks, terms(regrouped)))
+    phrase, anywhere = _every("bare", [" ".join(bare)]), _every("bare", bare)
+    if other != bare:
+        anywhere = f"({anywhere} OR {_every('bare', other)})"
+    tiers = [(1, phrase)] if phrase == anywhere else [(1, phrase), (0, anywhere)]
+    if marked := [word for word in written if word not in bare]:
+        exact = _every("marked", marked)
+        tiers = [*((score + 2, f"{match} AND {exact}") for score, match in tiers), *tiers]
+    return Query(frozenset([*bare, *other]), tiers)
+
+
+def _every(column: str, phrases: Iterable[str]) -> str:
+    quoted = (f'"{phrase}"' for phrase in dict.fromkeys(phrases))
+    return f"{column}: ({' AND '.join(quoted)})"
