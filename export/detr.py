@@ -52,7 +52,7 @@ def _own_resnet(source: str, config: Any) -> ResNetConfig:
             f"cannot export {source}: its backbone is {'a dilated ' * bool(config.dilation)}{name},"
             f" not a plain {' or '.join(_DEPTHS)}"
         )
-    return ResNetConfig(depths=_DEPTHS[name], out_features=["stage4"])
+    return ResNetConfig(depths=_DEPTHS[name])
 
 
 def _timm_renames() -> dict[str, str]:

@@ -88,8 +88,8 @@ def load_checkpoint(
 
 @contextmanager
 def _loading(source: str) -> Iterator[None]:
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
+    logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
         yield
     except Exception as error:  # the hub, JSON and each format of weights fail in their own ways

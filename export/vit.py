@@ -1,6 +1,7 @@
 """transformers' ViT as a vision bundle."""
 
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor
 from transformers import ViTImageProcessorPil, ViTModel
@@ -28,7 +29,8 @@ def vit_outputs(model: ViTModel, pixels: Tensor) -> tuple[Tensor, ...]:
 
 def save_vit(checkpoint: Checkpoint, folder: Path) -> None:
     resizing = resizing_of(checkpoint)
-    height, width = checkpoint.model.get_input_embeddings().image_size
+    patches: Any = checkpoint.model.get_input_embeddings()
+    height, width = patches.image_size
     if resizing.size != Stretch(width=width, height=height):
         raise SignqaError(
             f"cannot export {checkpoint.name}: the model takes {width}x{height} pixels, "
