@@ -19,6 +19,8 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 
 bench-setup: $(VENV)/.dev
+	for model in google/vit-base-patch16-224 facebook/detr-resnet-50; do \
+		$(BIN)/hf download $$model --include '*.json' --include '*.safetensors' || exit; done
 
 bench-%: benchmarks/%.py $(VENV)/.dev
 	$(BIN)/python -m benchmarks.$* $(ARGS)

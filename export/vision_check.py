@@ -11,7 +11,7 @@ from export.vision_checkpoint import Checkpoint, Outputs
 from signqa.bundle import GRAPH
 from signqa.errors import SignqaError
 from signqa.graph import Array
-from signqa.graph import _open as open_session
+from signqa.graph import open_session as open_session
 from signqa.vision.resizing import Resizing
 from signqa.vision.stage import INPUT
 

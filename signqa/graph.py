@@ -37,7 +37,7 @@ class Graph:
     """One ONNX graph. Each call uses one core: side by side, that beats splitting small graphs."""
 
     def __init__(self, path: Path, device: str = "auto") -> None:
-        self._session = _open(path, device)
+        self._session = open_session(path, device)
         # A pool of its own keeps a cheap graph from queueing behind a costly one.
         self._pool = ThreadPoolExecutor(CORES, path.stem)
 
@@ -67,7 +67,8 @@ class Graph:
         return results
 
 
-def _open(path: Path, device: str) -> Any:
+def open_session(path: Path, device: str) -> Any:
+    """Raises unless the graph will really run on that device."""
     # Official builds report usage unless this is set before they load.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
