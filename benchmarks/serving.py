@@ -1,174 +1,184 @@
-"""The HTTP server's latency and throughput, beside the in-process pipeline's.
+"""Our server beside two peers, with the same model, stored photos and client.
 
-Starts a server of its own on loopback, with a temporary store. Each case is a closed loop, and
-the client shares the server's cores. The last line of output is the table in JSON.
+The servers run one at a time on loopback, and the client shares their cores.
+docs/loadtest.md explains each figure. The last line of output is JSON.
 """
 
 import argparse
 import asyncio
-import socket
-import subprocess
+import json
 import sys
-import tempfile
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
-from itertools import cycle, islice
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from itertools import islice
 
-import aiohttp
-import numpy as np
+import uvloop
 
-from benchmarks.common import SIGNQA, add_gold_arguments, as_new, load_photos, report
-from signqa import images, photos
-from signqa.batching import unwrap
-from signqa.cached_reader import GROUP_PHOTOS
-from signqa.pipeline import QUESTION_BATCH, Pipeline
-from training.labelled import LabelledPhoto
+from benchmarks.common import add_gold_arguments, report
+from benchmarks.serving_setup import OURS, Corpus, Server, running, temporary_corpus
+from serving.loadtest.loops import best, sweep
+from serving.loadtest.report import one_line
+from serving.loadtest.results import Step
+from serving.loadtest.workload import new_calls
+from signqa.graph import CORES
 
-
-@dataclass(frozen=True)
-class Workload:
-    photos: list[bytes]
-    queries: list[tuple[str, str]]  # image id and question
-
-
-@dataclass(frozen=True)
-class Result:
-    """Latency is per call; the rate counts items."""
-
-    work: str
-    through: str
-    clients: int
-    items_per_call: int
-    items_per_second: float
-    p50_ms: float
-    p99_ms: float
+BATCH = 64
+UPLOADERS = 8 * CORES
+# Each peer tries these, and is measured with the one that is fastest on this machine.
+PEERS = {
+    "plain": [f"--threads {threads}" for threads in sorted({1, CORES})],
+    "lit": [
+        "--workers 1 --fronts 1",
+        f"--workers {CORES} --fronts 1",
+        f"--workers {CORES} --fronts {CORES}",
+    ],
+}
 
 
-def load(labelled: list[LabelledPhoto]) -> Workload:
-    files = [photos.load(photo.image) for photo in labelled]
-    ids = map(images.image_id, files)
-    return Workload(
-        files, [(i, qa.question) for i, p in zip(ids, labelled, strict=True) for qa in p.qa]
-    )
+class Bench:
+    def __init__(self, corpus: Corpus, seconds: float) -> None:
+        self._corpus, self._seconds = corpus, seconds
+
+    async def ours(self) -> tuple[Step, dict[str, float | None]]:
+        _say("signqa")
+        async with running(OURS, self._corpus) as server:
+            steps = await self._sweep(server)
+            peak = max(step.total.goodput for step in steps)
+            figures = await self._cpu(server) | await self._overload(server, peak)
+            return _limit(steps), figures | await self._uploads(server, peak / 4)
+
+    async def peer(self, name: str) -> tuple[Step, str]:
+        def command(flags: str) -> list[str]:
+            return [sys.executable, "-m", f"benchmarks.peers.{name}", *flags.split()]
+
+        rates = {}
+        for flags in PEERS[name]:
+            _say(f"{name} {flags}")
+            async with running(command(flags), self._corpus) as server:
+                rates[flags] = (await self._saturate(server)).total.throughput
+        fastest = max(rates, key=rates.__getitem__)
+        _say(f"{name} {fastest}, the fastest")
+        async with running(command(fastest), self._corpus) as server:
+            return _limit(await self._sweep(server)), fastest
+
+    async def _saturate(self, server: Server) -> Step:
+        await server.run(self._corpus.calls(), self._seconds / 8).closed_loop(BATCH)  # to warm up
+        return _told(await server.run(self._corpus.calls(), self._seconds / 2).closed_loop(BATCH))
+
+    async def _sweep(self, server: Server) -> list[Step]:
+        """The closed loop's step, which tells where to start, and then the sweep's."""
+
+        async def measure(rate: float) -> Step:
+            return _told(await server.run(self._corpus.calls(), self._seconds).open_loop(rate))
+
+        probe = await self._saturate(server)
+        return [probe, *await sweep(measure, round(0.9 * probe.total.throughput), growth=1.15)]
+
+    async def _cpu(self, server: Server) -> dict[str, float | None]:
+        """Milliseconds per answer. The model is timed on both sides, since machines drift."""
+
+        async def served(batch: int, clients: int) -> float:
+            before = server.cpu_seconds()
+            run = server.run(self._corpus.calls(batch), self._seconds)
+            answers = _told(await run.closed_loop(clients)).total.answers
+            return 1000 * (server.cpu_seconds() - before) / answers
+
+        first = self._model_cpu()
+        single, batched = await served(1, BATCH), await served(BATCH, 2)
+        model = (first + self._model_cpu()) / 2
+        return {
+            "model_cpu_ms": round(model, 3),
+            "overhead_ms_per_answer": round(single - model, 3),
+            "overhead_ms_per_batch_item": round(batched - model, 3),
+        }
+
+    def _model_cpu(self) -> float:
+        """In full batches, its cheapest way: what smaller ones lose counts against the server."""
+        pipeline, answers, spent = self._corpus.pipeline, 0, 0.0
+        answerer, end = pipeline.answerer, time.perf_counter() + self._seconds / 2
+        while time.perf_counter() < end:
+            asked = islice(self._corpus.queries, BATCH)
+            batch = [(pipeline.lookup(photo).reading, question) for photo, question in asked]
+            start = time.process_time()
+            answers += len(answerer.answer(batch))
+            spent += time.process_time() - start
+        return 1000 * spent / answers
+
+    async def _overload(self, server: Server, peak: float) -> dict[str, float | None]:
+        # The server lets in one burst after a calm spell. The first step uses that up.
+        for seconds in (1, self._seconds):
+            step = await server.run(self._corpus.calls(), seconds).open_loop(round(3 * peak))
+        return {
+            "peak_goodput": peak,
+            "overload_goodput_share": round(_told(step).total.goodput / peak, 3),
+        }
+
+    async def _uploads(self, server: Server, rate: float) -> dict[str, float | None]:
+        def upload() -> asyncio.Task[Step]:
+            run = server.run(new_calls(self._corpus.files, store=True), 1.5 * self._seconds)
+            return asyncio.create_task(run.closed_loop(UPLOADERS))
+
+        alone, uploads = _told(await upload()), upload()
+        await asyncio.sleep(self._seconds / 4)
+        asked = _told(await server.run(self._corpus.calls(), self._seconds).open_loop(round(rate)))
+        return {
+            "new_photos_per_second": alone.total.throughput,
+            "during_uploads_rate": asked.rate,
+            "during_uploads_p99_ms": asked.total.p99_ms,
+            "during_uploads_within_goal": round(asked.total.within_goal, 4),
+            "during_uploads_new_photos_per_second": _told(await uploads).total.throughput,
+        }
 
 
-@contextmanager
-def running_server(store: Path) -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [str(SIGNQA), "serve", "--host", "127.0.0.1"]
-    command += ["--port", str(port), "--store", str(store)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
-        try:
-            if not (server.stdout and server.stdout.readline()):
-                sys.exit("the server did not start")
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.terminate()
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)
 
 
-async def closed_loop(
-    call: Callable[[], Awaitable[object]], clients: int, done: Callable[[], bool]
-) -> tuple[list[float], float]:
-    """Each call's seconds, and the whole run's."""
-    latencies = []
-
-    async def client() -> None:
-        while not done():
-            start = time.perf_counter()
-            await call()
-            latencies.append(time.perf_counter() - start)
-
-    start = time.perf_counter()
-    await asyncio.gather(*(client() for _ in range(clients)))
-    return latencies, time.perf_counter() - start
+def _told(step: Step) -> Step:
+    _say("\n    ".join([f"  {one_line(step)}", *step.warnings]))
+    return step
 
 
-async def measure(
-    work: Workload, pipeline: Pipeline, http: aiohttp.ClientSession, seconds: float, new: int
-) -> list[Result]:
-    async def post(route: str, **body: Any) -> Any:
-        async with http.post(route, raise_for_status=True, **body) as reply:
-            return await reply.json()
+def _limit(steps: Sequence[Step]) -> Step:
+    return best([step for step in steps if step.rate]) or sys.exit("no rate met the goal")
 
-    async def ask_python(queries: list[tuple[str, str]]) -> object:
-        return [unwrap(answer) for answer in pipeline.ask_batch(queries)]
 
-    async def ask_http(queries: list[tuple[str, str]]) -> object:
-        items = [{"image_id": image_id, "question": question} for image_id, question in queries]
-        if len(items) == 1:
-            return await post("/v1/answer", json=items[0])
-        answers = (await post("/v1/answers", json={"items": items}))["answers"]
-        assert not any("error" in answer for answer in answers), answers
-        return answers
+def _row(server: str, settings: str, step: Step) -> dict[str, object]:
+    return {
+        "server": server,
+        "settings": settings,
+        "answers_per_second": step.total.throughput,
+        "p50_ms": step.total.p50_ms,
+        "p99_ms": step.total.p99_ms,
+        "client_cpu": step.client_cpu,
+    }
 
-    async def read_python(files: list[bytes]) -> object:
-        return [unwrap(result) for result in pipeline.read_batch(map(as_new, files))]
 
-    async def read_http(files: list[bytes]) -> object:
-        return await post("/v1/images", data=as_new(files[0]))
-
-    async def case(
-        name: str, through: str, call: Callable[[Any], Awaitable[object]], clients: int, size: int
-    ) -> Result:
-        # Photos differ in cost, so those cases all read the same ones; questions run for a time.
-        reading = name == "new photos"
-        items: Iterator[object] = cycle(work.photos if reading else work.queries)
-        sent, deadline = 0, time.perf_counter() + seconds
-
-        def next_call() -> Awaitable[object]:
-            nonlocal sent
-            count = min(size, new - sent) if reading else size
-            sent += count
-            return call(list(islice(items, count)))
-
-        def done() -> bool:
-            return sent >= new if reading else time.perf_counter() > deadline
-
-        latencies, elapsed = await closed_loop(next_call, clients, done)
-        p50, p99 = (round(1000 * float(x), 1) for x in np.percentile(latencies, (50, 99)))
-        return Result(name, through, clients, size, round(sent / elapsed, 1), p50, p99)
-
-    # The two share a store, so the photos are read once for both.
-    for result in pipeline.read_batch(work.photos):
-        unwrap(result)
-    for ask in (ask_python, ask_http):
-        await ask(work.queries[:QUESTION_BATCH])
-    return [
-        await case("stored-photo questions", "Pipeline", ask_python, 1, 1),
-        await case("stored-photo questions", "Pipeline", ask_python, 1, QUESTION_BATCH),
-        await case("stored-photo questions", "/v1/answer", ask_http, 1, 1),
-        await case("stored-photo questions", "/v1/answer", ask_http, 32, 1),
-        await case("stored-photo questions", "/v1/answers", ask_http, 2, QUESTION_BATCH),
-        await case("new photos", "Pipeline", read_python, 1, 1),
-        await case("new photos", "Pipeline", read_python, 1, GROUP_PHOTOS),
-        await case("new photos", "/v1/images", read_http, 1, 1),
-        await case("new photos", "/v1/images", read_http, GROUP_PHOTOS, 1),
+async def compare(bench: Bench) -> None:
+    ours, figures = await bench.ours()
+    plain, plain_flags = await bench.peer("plain")
+    lit, lit_flags = await bench.peer("lit")
+    figures["vs_plain"] = round(ours.total.throughput / plain.total.throughput, 2)
+    figures["vs_litserve"] = round(ours.total.throughput / lit.total.throughput, 2)
+    for name, value in figures.items():
+        print(f"{name.replace('_', ' ')}: {value}")
+    rows = [
+        _row("signqa", "defaults", ours),
+        _row("FastAPI, eager PyTorch", plain_flags, plain),
+        _row("LitServe", lit_flags, lit),
     ]
-
-
-async def run(work: Workload, seconds: float, new: int) -> list[Result]:
-    with (
-        tempfile.TemporaryDirectory() as store,
-        running_server(Path(store)) as url,
-        Pipeline(store) as pipeline,
-    ):
-        async with aiohttp.ClientSession(url) as http:
-            return await measure(work, pipeline, http, seconds, new)
+    report(rows)
+    print(json.dumps(figures))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_gold_arguments(parser)
-    parser.add_argument("--photos", type=int, default=48, help="photos read in each case")
-    parser.add_argument("--seconds", type=float, default=5, help="length of each question case")
+    parser.add_argument("--photos", type=int, default=64, help="use the first N photos")
+    parser.add_argument("--seconds", type=float, default=5, help="each step's length")
     args = parser.parse_args()
-    work = load(load_photos(args)[: args.photos])
-    report([asdict(result) for result in asyncio.run(run(work, args.seconds, args.photos))])
+    with temporary_corpus(args) as corpus:
+        uvloop.run(compare(Bench(corpus, args.seconds)))
 
 
 if __name__ == "__main__":

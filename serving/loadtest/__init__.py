@@ -1,0 +1,1 @@
+"""`signqa loadtest`, and the engine that the serving benchmarks share with it."""
