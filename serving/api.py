@@ -2,80 +2,125 @@
 
 import asyncio
 from importlib.metadata import version
-from typing import Any
+from typing import Annotated
 
-from fastapi import FastAPI, Request, Response
-from fastapi.responses import JSONResponse
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from fastapi import FastAPI, Path, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from serving import bodies, schemas
-from serving.errors import EXPECTED, ErrorResponse, describe
-from serving.guard import LocalOnly
-from serving.metrics import Measured, Metrics
-from serving.service import Service
+from serving import bodies, openapi, page, schemas
+from serving.chat import Chat, add_chat
+from serving.config import ServerConfig
+from serving.errors import EXPECTED, Reply, UnknownModel, error_reply
+from serving.front import Front
+from serving.guard import require_full
+from serving.metrics import Metrics, Scraper
+from serving.service import Service, in_full
+
+MAX_HITS = 1000
+IdOrName = Annotated[str, Path(description="A photo's id, or its corpus name.")]
 
 
-def create_app(service: Service, metrics: Metrics, local_name: str | None) -> ASGIApp:
-    """`local_name` is the server's host if that is on loopback."""
-    app = FastAPI(
+def create_app(
+    service: Service, config: ServerConfig, metrics: Metrics, scraper: Scraper
+) -> ASGIApp:
+    failures = (*EXPECTED, RequestValidationError, HTTPException, Exception)
+    app = FastAPIOffline(
         title="signqa",
         summary="Answers questions about photos of Vietnamese signboards.",
         version=version("signqa"),
         redoc_url=None,
+        static_url="/docs/files",
+        swagger_ui_parameters={"validatorUrl": None},  # or it would send our address to a site
+        redirect_slashes=False,
         responses={"default": {"model": schemas.Error, "description": "An error and its cause"}},
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers=dict.fromkeys((*EXPECTED, HTTPException, Exception), _on_error),
+        exception_handlers=dict.fromkeys(failures, _on_error),
     )
     _add_answers(app, service)
     _add_images(app, service)
-    _add_monitoring(app, metrics)
-    return Measured(app if local_name is None else LocalOnly(app, local_name), metrics)
+    add_chat(app, service)
+    _add_monitoring(app, scraper)
+    app.router.routes.extend(page.routes())
+    parsed = (schemas.Query, schemas.Queries, schemas.PhotoFields, Chat)
+    openapi.complete(app, parsed, needs_key=bool(config.keys))
+    gates = {
+        "/v1/answer": service.questions,
+        "/v1/chat/completions": service.questions,
+        "/v1/answers": service.batches,
+        "/v1/images": service.photos,
+    }
+    paths = {getattr(route, "path", "other") for route in app.routes}
+    return Front(app, config, metrics, gates, paths)
 
 
 async def _on_error(request: Request, error: Exception) -> Response:
-    return ErrorResponse(error)
+    return error_reply(error)
 
 
 # Routes return responses, which FastAPI sends as they are: `response_model` only documents them.
 def _add_answers(app: FastAPI, service: Service) -> None:
-    @app.post("/v1/answer", response_model=schemas.Answer, openapi_extra=schemas.QUERY_BODY)
+    one = openapi.body(json=schemas.Query, form=schemas.Query)
+    many = openapi.body(json=schemas.Queries)
+    photo = openapi.body(json=schemas.PhotoFields, form=schemas.PhotoFields)
+
+    @app.post("/v1/answer", response_model=schemas.Answer, openapi_extra=one)
     async def answer(request: Request) -> Response:
         """Answers a question about a stored photo or a new one, which is then stored."""
-        return JSONResponse((await service.ask(*await bodies.query(request))).to_json())
+        return Reply(await service.ask(await bodies.query(request)))
 
-    @app.post("/v1/answers", response_model=schemas.Answers, openapi_extra=schemas.QUERIES_BODY)
+    @app.post("/v1/answers", response_model=schemas.Answers, openapi_extra=many)
     async def answers(request: Request) -> Response:
         """Answers many questions. An item that fails has an error in its place."""
-        outcomes = await asyncio.gather(*map(answer_item, await bodies.items(request)))
-        return JSONResponse({"answers": outcomes})
+        return Reply({"answers": await service.ask_many(await bodies.queries(request))})
 
-    async def answer_item(item: object) -> dict[str, Any]:
-        try:
-            return (await service.ask(*await bodies.query_from(item))).to_json()
-        except EXPECTED as error:
-            return describe(error)[1]
+    @app.post("/v1/caption", status_code=404, response_model=schemas.Error, openapi_extra=photo)
+    async def caption() -> Response:
+        """Would describe a photo, but no model does that yet."""
+        raise UnknownModel("this server has no captioning model: ask a question at /v1/answer")
 
 
 def _add_images(app: FastAPI, service: Service) -> None:
-    @app.post("/v1/images", response_model=schemas.Image, openapi_extra=schemas.UPLOAD_BODY)
-    async def add_image(request: Request) -> Response:
-        """Reads a photo and stores its text. The reply comes once that is on disk."""
-        return JSONResponse((await service.read(await bodies.upload(request))).to_json())
+    upload = openapi.body(form=schemas.UploadFields, raw=True)
 
-    @app.get("/v1/images/{image_id}", response_model=schemas.Image)
-    async def get_image(image_id: str) -> Response:
+    @app.post("/v1/images", response_model=schemas.Image, openapi_extra=upload)
+    async def add_image(request: Request, store: schemas.Keep = True) -> Response:
+        """Reads a photo and stores it. The reply comes once that is on disk."""
+        found = await service.read(await bodies.upload(request))  # which looks at `store`
+        return error_reply(found.refusal) if found.refusal else Reply(in_full(found))
+
+    @app.get("/v1/images/{image_id:path}", response_model=schemas.Image)
+    async def get_image(request: Request, image_id: IdOrName) -> Response:
         """A stored photo's text."""
-        return JSONResponse((await service.read(image_id)).to_json())
+        return Reply(in_full(await service.read(bodies.stored_photo(request, image_id))))
 
-    @app.delete("/v1/images/{image_id}", status_code=204)
-    async def delete_image(image_id: str) -> None:
+    @app.delete("/v1/images/{image_id:path}", status_code=204)
+    async def delete_image(request: Request, image_id: IdOrName) -> None:
         """Removes all that the store holds for a photo."""
+        require_full(request.auth, "delete")
         await service.delete(image_id)
 
+    @app.get("/v1/search", response_model=schemas.Hits)
+    async def search(
+        request: Request,
+        q: Annotated[str, Query(description="With or without diacritics.", examples=["pho bo"])],
+        limit: Annotated[int, Query(ge=1, le=MAX_HITS)] = 20,
+    ) -> Response:
+        """Finds stored photos by what is written in them."""
+        require_full(request.auth, "search")
+        await request.receive()  # from here on, a client that leaves is noticed
+        return Reply({"results": [hit.to_json() for hit in await service.search(q, limit)]})
 
-def _add_monitoring(app: FastAPI, metrics: Metrics) -> None:
+
+def _add_monitoring(app: FastAPI, scraper: Scraper) -> None:
+    @app.get("/v1/access")
+    async def access(request: Request) -> schemas.Rights:
+        """What the request's key may do."""
+        return schemas.Rights(access=request.auth)
+
     @app.get("/healthz")
     async def health() -> schemas.Status:
         """The server is running."""
@@ -87,6 +132,7 @@ def _add_monitoring(app: FastAPI, metrics: Metrics) -> None:
         return schemas.Status(status="ready")
 
     @app.get("/metrics", response_class=Response)
-    async def prometheus_metrics() -> Response:
-        """Metrics in Prometheus's text format."""
-        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+    async def prometheus_metrics(request: Request) -> Response:
+        """Metrics in Prometheus's text format, summed over all replicas."""
+        require_full(request.auth, "read the metrics")
+        return Response(await asyncio.to_thread(scraper.text), media_type=CONTENT_TYPE_PLAIN_0_0_4)

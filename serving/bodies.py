@@ -1,12 +1,10 @@
-"""Turns request bodies into photos and questions, within limits. Raises errors that name the cause.
-
-A photo is its file's bytes, or a stored photo's id as text.
-"""
+"""Turns request bodies into photos and questions, within limits. Errors name the cause."""
 
 import asyncio
-import base64
+import binascii
 import re
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -14,10 +12,14 @@ from pydantic_core import from_json
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 
+from featurestore.codec import is_image_id
 from serving.errors import BadRequest, BodyTooLarge
-from serving.schemas import Queries, Query
+from serving.guard import require_full
+from serving.schemas import Queries, Query, UploadFields
+from serving.service import Ask
 from signqa import images
-from signqa.errors import BadImage
+from signqa.cached_reader import Upload
+from signqa.errors import BadImage, SignqaError
 from signqa.validation import first_fault
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -25,7 +27,8 @@ Model = TypeVar("Model", bound=BaseModel)
 # Room for the largest photo with a form's other fields, and for it in base64.
 MAX_FORM_BYTES = images.MAX_BYTES + (1 << 20)
 MAX_JSON_BYTES = images.MAX_BYTES * 3 // 2
-_DATA_URL = re.compile(r"\Adata:[^,]{0,100};base64,")
+_MAX_JSON_VALUES = 300_000
+_DATA_URL = re.compile(r"data:[^,]{0,100};base64,")
 
 
 class _FormParser(MultiPartParser):
@@ -36,35 +39,69 @@ class _FormParser(MultiPartParser):
         self.complete = True
 
 
-async def upload(request: Request) -> bytes:
+async def upload(request: Request) -> Upload:
     if not _is_form(request):
-        return await _body(request, images.MAX_BYTES)
-    _, file = await _form(request)
-    if file is None:
-        raise BadRequest("the form has no file: send the photo as a file named image")
-    return file
-
-
-async def query(request: Request) -> tuple[bytes | str, str]:
-    """The photo and the question."""
-    if not _is_form(request):
-        return await query_from(await _json(request))
+        return Upload(await _body(request, images.MAX_BYTES), keep=_may_keep(request))
     fields, file = await _form(request)
     if file is None:
-        return await query_from(fields)
-    return file, _validated(Query, fields | {"image": "a file"}).question
+        raise BadRequest("the form has no file: send the photo as a file named image")
+    return Upload(file, keep=_may_keep(request) and _validated(UploadFields, fields).store)
 
 
-async def items(request: Request) -> list[object]:
-    """Values for `query_from`, not yet checked."""
-    return _validated(Queries, await _json(request)).items
+async def query(request: Request) -> Ask:
+    if not _is_form(request):
+        return await _ask(request, await parsed(request, Query))
+    fields, file = await _form(request)
+    if file is None:
+        return await _ask(request, _validated(Query, fields))
+    return await _ask(request, _validated(Query, fields | {"image": ""}), file)
 
 
-async def query_from(value: object) -> tuple[bytes | str, str]:
-    given = _validated(Query, value)
+async def queries(request: Request) -> list[Ask | Exception]:
+    """An item that is bad has its error in its place."""
+    batch = await parsed(request, Queries)
+    asks: list[Ask | Exception] = []
+    for item in batch.items:
+        try:
+            given = _validated(Query, item)
+            if not batch.store:
+                given.store = False
+            if "model" not in given.model_fields_set:
+                given.model = batch.model
+            asks.append(await _ask(request, given))
+        except SignqaError as error:
+            asks.append(error)
+    return asks
+
+
+async def parsed(request: Request, model: type[Model]) -> Model:
+    return _validated(model, await _json(request))
+
+
+def stored_photo(request: Request, id_or_name: str) -> str:
+    if not is_image_id(id_or_name):  # unlike ids, names can be guessed
+        require_full(request.auth, "name a photo except by its id")
+    return id_or_name
+
+
+async def inline_photo(request: Request, text: str, keep: bool) -> Upload:
+    return Upload(await asyncio.to_thread(_from_base64, text), keep=keep and _may_keep(request))
+
+
+async def _ask(request: Request, given: Query, file: bytes | None = None) -> Ask:
+    photo: Upload | str
     if given.image_id is not None:
-        return given.image_id, given.question
-    return await asyncio.to_thread(_from_base64, given.image or ""), given.question
+        photo = stored_photo(request, given.image_id)
+    elif file is None:
+        photo = await inline_photo(request, given.image or "", given.store)
+    else:
+        photo = Upload(file, keep=given.store and _may_keep(request))
+    return Ask(photo, given.question, given.model, given.lines)
+
+
+def _may_keep(request: Request) -> bool:
+    """`?store=false` counts on every route: to overlook it would keep what was meant to go."""
+    return _validated(UploadFields, dict(request.query_params)).store
 
 
 def _validated(model: type[Model], value: object) -> Model:
@@ -77,8 +114,11 @@ def _validated(model: type[Model], value: object) -> Model:
 
 
 def _from_base64(text: str) -> bytes:
-    try:
-        return base64.b64decode("".join(_DATA_URL.sub("", text, 1).split()), validate=True)
+    text = text[prefix.end() :] if (prefix := _DATA_URL.match(text)) else text
+    with suppress(ValueError):
+        return binascii.a2b_base64(text, strict_mode=True)
+    try:  # some encoders break their lines
+        return binascii.a2b_base64(text.encode().translate(None, b" \t\r\n"), strict_mode=True)
     except ValueError as error:
         raise BadImage("image is not base64: send the file's bytes, not a path or URL") from error
 
@@ -89,6 +129,9 @@ def _is_form(request: Request) -> bool:
 
 async def _json(request: Request) -> object:
     body = await _body(request, MAX_JSON_BYTES)
+    # Parsed, an empty list takes twenty times the room that it does as text.
+    if len(body) > _MAX_JSON_VALUES and sum(map(body.count, b",[{")) > _MAX_JSON_VALUES:
+        raise BodyTooLarge(f"the body has more than {_MAX_JSON_VALUES:,} JSON values")
     try:
         return from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
     except ValueError as error:

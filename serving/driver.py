@@ -22,14 +22,14 @@ _NODE_CHECK_SECONDS = 2
 
 
 def main() -> None:
-    config = pickle.load(sys.stdin.buffer)
+    config, counts = pickle.load(sys.stdin.buffer)
     # A script's background jobs inherit an ignored SIGINT, and this is how the driver is stopped.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with suppress(KeyboardInterrupt):
             threading.Thread(target=_interrupt_at_end_of_input, daemon=True).start()
             _connect(config)
-            _serve(config)
+            _serve(config, counts)
     except ServerError as error:
         print_error(error)
         sys.exit(1)
@@ -49,7 +49,7 @@ def _connect(config: ServerConfig) -> None:
         raise ServerError(f"cannot {'join' if address else 'start'} Ray: {error}") from error
 
 
-def _serve(config: ServerConfig) -> None:
+def _serve(config: ServerConfig, counts: Path) -> None:
     node = ray.get_runtime_context().get_node_id()
     name = f"signqa-{node[:8]}-{config.port}"
     quiet = {"log_level": "WARNING", "enable_access_log": False}
@@ -57,7 +57,8 @@ def _serve(config: ServerConfig) -> None:
     # A Serve that is running already keeps its own proxies and settings.
     serve.start(proxy_location="Disabled", logging_config=quiet)
     try:
-        serve.run(application(config, node), name=name, route_prefix=None, logging_config=quiet)
+        app = application(config, node, counts)
+        serve.run(app, name=name, route_prefix=None, logging_config=quiet)
         print(f"Serving on {config.url} (API reference: {config.url}/docs)", flush=True)
         while _is_alive(node):
             time.sleep(_NODE_CHECK_SECONDS)

@@ -1,16 +1,17 @@
 """Every failure as a status and one JSON shape."""
 
-import asyncio
-from contextlib import suppress
+import json
+import logging
 from http import HTTPStatus
 from typing import Any
 
+from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
-from starlette.types import Receive, Scope, Send
 
-from featurestore.errors import StoreError, StoreFull
+from featurestore.errors import StoreError, StoreFull, UploadLimit
 from signqa.errors import (
+    AmbiguousName,
     BadImage,
     BadQuestion,
     ImageTooLarge,
@@ -19,7 +20,8 @@ from signqa.errors import (
     UnknownImage,
 )
 
-_LINGER_SECONDS = 5
+log = logging.getLogger("signqa")
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
 class BadRequest(SignqaError):
@@ -30,55 +32,84 @@ class BodyTooLarge(SignqaError):
     """Past the limit on a request's bytes."""
 
 
+class Unauthorized(SignqaError):
+    """The key is missing or wrong."""
+
+
 class Forbidden(SignqaError):
-    """The request comes from another site's page."""
+    """The request comes from another site's page, or its key may only ask."""
+
+
+class UnknownModel(SignqaError):
+    """The server has no such model."""
+
+
+class DeadlineExceeded(SignqaError):
+    """The request's time ran out."""
+
+
+class Overloaded(SignqaError):
+    """A queue is full. It should have room in `retry_after` seconds."""
+
+    def __init__(self, queue: str, retry_after: int = 1) -> None:
+        super().__init__(f"too many {queue} are waiting: try again in {retry_after} s")
+        self.retry_after = retry_after
 
 
 # The first match wins, so each class comes before its base.
 _KINDS: dict[type[Exception], tuple[int, str]] = {
+    Overloaded: (429, "overloaded"),
     BadRequest: (400, "bad_request"),
     BadQuestion: (400, "bad_question"),
     ImageTooLarge: (413, "image_too_large"),
     BadImage: (400, "bad_image"),
+    Unauthorized: (401, "unauthorized"),
     Forbidden: (403, "forbidden"),
+    AmbiguousName: (409, "ambiguous_name"),
     UnknownImage: (404, "unknown_image"),
+    UnknownModel: (404, "unknown_model"),
     BodyTooLarge: (413, "body_too_large"),
     ModelFailure: (500, "model_failure"),
+    DeadlineExceeded: (504, "deadline_exceeded"),
     StoreFull: (507, "store_full"),
+    UploadLimit: (507, "store_full"),
     StoreError: (500, "store_error"),
 }
 EXPECTED = tuple(_KINDS)
 
 
 def describe(error: Exception) -> tuple[int, dict[str, Any]]:
-    """The status and the body."""
+    """The status and the body. A fault of the server's own is also logged."""
     status, code, message = 500, "internal_error", "the server failed: its log has the cause"
-    if isinstance(error, HTTPException):
-        status, message = error.status_code, error.detail
-        code = HTTPStatus(status).name.lower()
-    elif isinstance(error, EXPECTED):
+    if isinstance(error, EXPECTED):
         status, code = next(kind for cls, kind in _KINDS.items() if isinstance(error, cls))
         message = str(error)
+        if status == 500:
+            log.error(message, exc_info=error.__cause__)
+    elif isinstance(error, RequestValidationError):
+        fault = error.errors()[0]
+        return describe(BadRequest(f"{fault['loc'][-1]}: {fault['msg']}"))
+    elif isinstance(error, HTTPException):
+        status, message = error.status_code, error.detail
+        code = HTTPStatus(status).name.lower()
     return status, {"error": {"code": code, "message": message}}
 
 
-class ErrorResponse(JSONResponse):
-    def __init__(self, error: Exception) -> None:
-        status, body = describe(error)
-        super().__init__(body, status, error.headers if isinstance(error, HTTPException) else None)
-        self._body_unread = isinstance(error, BodyTooLarge | Forbidden)
+def in_json(value: object) -> bytes:
+    """A file name that is not Unicode comes out as JSON's own escapes."""
+    return _ENCODER.encode(value).encode(errors="backslashreplace")
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        head = {"type": "http.response.start", "status": self.status_code}
-        await send(head | {"headers": self.raw_headers})
-        await send(
-            {"type": "http.response.body", "body": self.body, "more_body": self._body_unread}
-        )
-        if self._body_unread:
-            # The reply is out. Closing on a client that is still sending would reset the
-            # connection before it reads that reply, so what it sends is dropped for a while.
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_LINGER_SECONDS):
-                    while (await receive()).get("more_body"):
-                        pass
-            await send({"type": "http.response.body"})
+
+class Reply(JSONResponse):
+    def render(self, content: object) -> bytes:
+        return in_json(content)
+
+
+def error_reply(error: Exception) -> Reply:
+    status, body = describe(error)
+    headers = error.headers if isinstance(error, HTTPException) else None
+    if isinstance(error, Overloaded):
+        headers = {"Retry-After": str(error.retry_after)}
+    elif isinstance(error, Unauthorized):
+        headers = {"WWW-Authenticate": "Bearer"}
+    return Reply(body, status, headers)

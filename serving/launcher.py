@@ -11,23 +11,33 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
 
 from serving import private_ray
-from serving.config import ServerConfig, ServerError
-from serving.models import open_pipeline
+from serving.config import ASK_KEY_VARIABLE, KEY_VARIABLE, ServerConfig, ServerError
+from serving.models import Models
 from serving.sockets import listen, on_loopback
 from signqa.cli.output import print_error
+
+# Metrics are mapped files, and to write to one on a full disk would kill the replica.
+_IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
 
 def launch(config: ServerConfig) -> int:
     """Serves until a signal comes, and returns the exit status."""
     _check(config)
-    with private_ray.temporary_folder() as folder:
+    with (
+        private_ray.temporary_folder() as folder,
+        tempfile.TemporaryDirectory(prefix="signqa", dir=_IN_MEMORY) as counts,
+    ):
         environment = os.environ | {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+        for secret in (KEY_VARIABLE, ASK_KEY_VARIABLE):
+            environment.pop(secret, None)
         if config.ray_address is None:
             environment |= private_ray.prepare(folder)
         with subprocess.Popen(
@@ -40,7 +50,7 @@ def launch(config: ServerConfig) -> int:
             start_new_session=True,
         ) as driver:
             try:
-                return _supervise(driver, config)
+                return _supervise(driver, config, Path(counts))
             finally:
                 _end_session(driver.pid)
 
@@ -48,10 +58,15 @@ def launch(config: ServerConfig) -> int:
 def _check(config: ServerConfig) -> None:
     """Meets the usual faults now: Ray would report them late, and in pages of traceback."""
     with listen(config.host, config.port) as listener:
-        exposed = not on_loopback(listener)
+        exposed = not (config.keys or on_loopback(listener))
+    if exposed and not config.no_auth:
+        raise ServerError(
+            f"{config.host} is open to other machines: set {KEY_VARIABLE} or --api-key, "
+            "or give --no-auth"
+        )
     if config.ray_address not in (None, "auto"):
         _check_reachable(str(config.ray_address))
-    open_pipeline(config.settings).close()
+    Models(config).pipeline.close()
     if exposed:
         print_error("warning", f"anyone who can reach {config.url} can read and change the store")
 
@@ -66,10 +81,10 @@ def _check_reachable(ray_address: str) -> None:
         raise ServerError(f"cannot join Ray at {ray_address}: {error}") from error
 
 
-def _supervise(driver: "subprocess.Popen[bytes]", config: ServerConfig) -> int:
+def _supervise(driver: "subprocess.Popen[bytes]", config: ServerConfig, counts: Path) -> int:
     pipe = driver.stdin
     assert pipe is not None
-    pickle.dump(config, pipe)
+    pickle.dump((config, counts), pipe)
     pipe.flush()
     # A repeated signal changes nothing: wrappers such as `make` and `timeout` send duplicates.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -4,15 +4,30 @@ from dataclasses import asdict
 
 import numpy as np
 
+from featurestore.records import Reading
+from serving.config import DEFAULT_MODEL, ServerConfig
+from serving.threads import background_pool
 from signqa.pipeline import Pipeline
-from signqa.settings import Settings
 
 
-def open_pipeline(settings: Settings) -> Pipeline:
-    """A pipeline whose models have each run once. Raises on a bad bundle, device or store."""
-    pipeline = Pipeline(**asdict(settings))
-    (reading,) = pipeline.reader.read([np.zeros((32, 32, 3), np.uint8)])
-    pipeline.answerer.answer([(reading, "biển ghi gì?")])
-    # Last, so that a server that cannot start makes no store.
-    _ = pipeline.store
-    return pipeline
+class Models:
+    """A pipeline for each answerer, all on one reader and store. Each model has run once.
+
+    Raises on a bad bundle, device or store.
+    """
+
+    def __init__(self, config: ServerConfig) -> None:
+        self.pipeline = Pipeline(**asdict(config.settings), upload_limit=config.store_limit)
+        self.by_name = {DEFAULT_MODEL: self.pipeline}
+        for name, bundle in config.models.items():
+            self.by_name[name] = self.pipeline.with_answerer(bundle)
+        # The reader's threads take their priority from whichever thread first needs them.
+        with background_pool(1, "warm-up") as pool:
+            reading = pool.submit(self._read_a_blank).result()
+        for pipeline in self.by_name.values():
+            pipeline.answerer.answer([(reading, "biển ghi gì?")])
+        # Last, so that a server that cannot start makes no store.
+        _ = self.pipeline.store
+
+    def _read_a_blank(self) -> Reading:
+        return self.pipeline.reader.read([np.zeros((32, 32, 3), np.uint8)])[0]

@@ -32,13 +32,29 @@ def prepare(folder: Path) -> dict[str, str]:
         "RAY_USAGE_STATS_ENABLED": "0",
         # On Linux too, this is what keeps Ray from swapping 127.0.0.1 for the LAN address.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        # A Serve replica's gRPC port listens on every interface, and no setting moves it.
+        # Loopback is open to this machine's other users.
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        # Ray would run the replica at niceness 15, behind every other program.
+        "RAY_worker_niceness": "0",
         "ORT_DISABLE_TELEMETRY": "1",
         # Ray warns of its own old calls, and Pillow of sizes that we refuse anyway.
         "PYTHONWARNINGS": "ignore::DeprecationWarning,ignore:::PIL.Image",
     }
+
+
+def keep_replica_on_loopback() -> None:
+    """Call it in a replica's constructor, after which Serve opens a gRPC port for handle calls.
+
+    Serve binds that on every interface and has no setting for it. No handle calls our replicas.
+    """
+    from ray._common.tls_utils import add_port_to_grpc_server
+    from ray.serve._private import replica
+
+    def bind(server: object, _: str) -> Any:
+        return add_port_to_grpc_server(server, "127.0.0.1:0")  # type: ignore[no-untyped-call]
+
+    vars(replica)["add_port_to_grpc_server"] = bind
 
 
 def init_options(folder: Path) -> dict[str, Any]:

@@ -1,63 +1,204 @@
-"""What the routes do, without HTTP: the pipeline as three batching stages."""
+"""What the routes do, without HTTP: the pipeline as batching stages behind gates."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from featurestore.codec import is_image_id
-from featurestore.records import Reading
+from featurestore.errors import StoreFull
+from serving.errors import EXPECTED, Overloaded, UnknownModel, describe
+from serving.gate import Gate, Pace
 from serving.metrics import Metrics
+from serving.models import Models
+from serving.schemas import MAX_ITEMS
 from serving.stage import Stage
 from signqa import images
-from signqa.answering.answerer import Encoded
-from signqa.answering.prediction import Prediction
-from signqa.batching import run_isolated
-from signqa.cached_reader import GROUP_PHOTOS
-from signqa.errors import UnknownImage
-from signqa.pipeline import QUESTION_BATCH, Pipeline
+from signqa.batching import attempt
+from signqa.cached_reader import Stored, Upload
+from signqa.errors import SignqaError, UnknownImage
+from signqa.graph import CORES
+from signqa.pipeline import QUESTION_BATCH
 from signqa.questions import check_question
 from signqa.results import Answer, ReadResult
+from signqa.search import Hit
+
+# A batch is answered as a whole, so it should not hold much more than the cores can start on.
+ANSWER_BATCH = min(8 * CORES, QUESTION_BATCH)
+READ_BATCH = 2 * CORES
+# A batch spreads itself over the cores. The second thread fills those that it leaves idle.
+_THREADS = 2
+# Nobody expects a new photo, a search or a batch to be as quick as a question.
+_SLOW_WORK_PATIENCE = 30
+_PHOTO_BURST = 64
+
+Json = dict[str, Any]
+Turn = AbstractAsyncContextManager[object]
+_AT_ONCE: Turn = nullcontext()
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """`photo` is a file, or a stored photo's id or name."""
+
+    photo: Upload | str
+    question: str
+    model: str
+    with_lines: bool = False
+
+
+def in_full(result: Answer | ReadResult) -> Json:
+    """A client must know whether it can use the id, so `stored` is never left out."""
+    return result.to_json() | {"stored": result.stored}
 
 
 class Service:
     """Methods raise `SignqaError` for bad input. No text from a request is taken for a path."""
 
-    def __init__(self, pipeline: Pipeline, metrics: Metrics) -> None:
-        self._pipeline = pipeline
-        self._metrics = metrics
-        encode = partial(run_isolated, pipeline.answerer.encode)
-        decode = partial(run_isolated, pipeline.answerer.decode)
-        # A batch spreads itself over the cores. The second thread fills those that it leaves idle.
-        self._read: Stage[bytes, ReadResult] = Stage(
-            "read", pipeline.read_batch, metrics, batch_size=GROUP_PHOTOS, threads=2
+    def __init__(self, models: Models, metrics: Metrics, max_wait: float) -> None:
+        self.models = models
+        self._pipeline, self._metrics = models.pipeline, metrics
+        self._answered = {name: metrics.answers.labels(name) for name in models.by_name}
+        self._abstained = {name: metrics.abstentions.labels(name) for name in models.by_name}
+        self._read: Stage[Upload | Stored, ReadResult] = Stage(
+            "read",
+            self._pipeline.read_batch,
+            metrics,
+            Pace(guess=0.25, memory=10),
+            batch_size=READ_BATCH,
+            threads=_THREADS,
+            background=True,
         )
-        self._encode: Stage[tuple[Reading, str], Encoded] = Stage(
-            "encode", encode, metrics, batch_size=QUESTION_BATCH, threads=2
+        self._answer: Stage[tuple[str, ReadResult, str], Answer] = Stage(
+            "answer",
+            self._answer_batch,
+            metrics,
+            Pace(guess=0.005, memory=1),
+            batch_size=ANSWER_BATCH,
+            threads=_THREADS,
         )
-        self._decode: Stage[Encoded, Prediction] = Stage(
-            "decode", decode, metrics, batch_size=QUESTION_BATCH, threads=1
+        self._search: Stage[tuple[str, int], list[Hit]] = Stage(
+            "search",
+            self._search_batch,
+            metrics,
+            Pace(guess=0.01, memory=10),
+            batch_size=1,
+            threads=_THREADS,
+            background=True,
         )
+        gate, slow = partial(Gate, metrics=metrics), _SLOW_WORK_PATIENCE * max_wait
+        self.questions = gate(
+            "questions", wait=self._answer.backlog, max_wait=max_wait, floor=16, burst=MAX_ITEMS
+        )
+        self.photos = gate(
+            "photos",
+            wait=self._read.backlog,
+            max_wait=slow,
+            floor=_THREADS * READ_BATCH,
+            burst=_PHOTO_BURST,
+        )
+        self.batches = gate("batches", wait=self._batch_backlog, max_wait=slow, floor=1)
+        self.searches = gate("searches", wait=self._search.backlog, max_wait=slow, floor=16)
+        # Batches feed the stage a little at a time, so a lone question never waits for a whole one.
+        self._batch_turn = asyncio.Semaphore(_THREADS * ANSWER_BATCH)
 
-    async def read(self, photo: bytes | str) -> ReadResult:
-        """The text of a file, committed by the time it returns, or of the photo with that id."""
-        # A lookup reads mapped memory, which costs less than a hop to a thread.
-        found = self._pipeline.lookup(photo) if isinstance(photo, str) else await self._file(photo)
+    async def read(self, photo: Upload | str, turn: Turn = _AT_ONCE) -> ReadResult:
+        """The photo's text. If it says `stored`, that is on disk by the time it returns."""
+        found = await (self._stored(photo) if isinstance(photo, str) else self._file(photo, turn))
         (self._metrics.cache_hits if found.cached else self._metrics.cache_misses).inc()
+        if found.refusal:
+            self._metrics.store_refusals.inc()
         return found
 
-    async def ask(self, photo: bytes | str, question: str) -> Answer:
-        question = check_question(question)  # first, so that a bad question stores nothing
-        found = await self.read(photo)
-        encoded = await self._encode((found.reading, question))
-        return self._pipeline.conclude(await self._decode(encoded), found)
+    async def ask(self, ask: Ask) -> Json:
+        question = self._checked(ask)
+        found = await self.read(ask.photo)
+        # Once a photo has been read for it, a question is too dear to refuse.
+        with self.questions.enter() if found.cached else nullcontext():
+            return await self._answer_one(ask, found, question)
 
-    async def delete(self, image_id: str) -> None:
-        remove = self._pipeline.store.delete
-        if not (is_image_id(image_id) and await asyncio.to_thread(remove, image_id.lower())):
+    async def ask_many(self, asks: Sequence[Ask | Exception]) -> list[Json]:
+        """An answer or an error for each, in order."""
+        reading_turn = asyncio.Semaphore(_THREADS * READ_BATCH)
+
+        async def one(ask: Ask | Exception) -> Json:
+            if isinstance(ask, Exception):
+                return describe(ask)[1]
+            try:
+                question = self._checked(ask)
+                found = await self.read(ask.photo, reading_turn)
+                async with self._batch_turn:
+                    return await self._answer_one(ask, found, question)
+            except EXPECTED as error:
+                return describe(error)[1]
+
+        with self.batches.enter(len(asks)):
+            return await asyncio.gather(*map(one, asks))
+
+    async def search(self, text: str, limit: int) -> list[Hit]:
+        with self.searches.enter():
+            return await self._search((text, limit))
+
+    async def delete(self, photo: str) -> None:
+        image_id = photo.lower() if is_image_id(photo) else self._pipeline.lookup(photo).image_id
+        if not await asyncio.to_thread(self._pipeline.store.delete, image_id):
             raise UnknownImage("unknown image id: the store holds no such photo")
 
-    async def _file(self, data: bytes) -> ReadResult:
-        # A stored photo that is sent again must not queue behind new ones.
+    def check_model(self, name: str) -> None:
+        if name not in self.models.by_name:
+            raise UnknownModel(f"unknown model: this server has {', '.join(self.models.by_name)}")
+
+    def _checked(self, ask: Ask) -> str:
+        """Comes first, so that a bad question stores nothing."""
+        self.check_model(ask.model)
+        return check_question(ask.question)
+
+    async def _stored(self, photo: str) -> ReadResult:
+        # A lookup reads mapped memory, which costs less than a hop to a thread.
+        found = self._pipeline.lookup(photo)
+        if found.refreshable and not self._read.backlog():  # else the old features will do
+            with suppress(Overloaded), self.photos.enter():
+                return await self._read(Stored(found.image_id))
+        return found
+
+    async def _file(self, upload: Upload, turn: Turn) -> ReadResult:
+        # Neither a stored photo that is sent again nor a bad file should queue behind new ones.
+        if found := await asyncio.to_thread(self._already_read, upload):
+            return found
+        async with turn:
+            with self.photos.enter():
+                return await self._read(upload)
+
+    def _already_read(self, upload: Upload) -> ReadResult | None:
         with suppress(UnknownImage):
-            return self._pipeline.lookup(await asyncio.to_thread(images.image_id, data))
-        return await self._read(data)
+            found = self._pipeline.lookup(images.image_id(upload.data))
+            if not found.stale:
+                if upload.keep:
+                    with suppress(StoreFull):
+                        self._pipeline.store.renew(found.image_id)
+                return found
+        images.pixel_count(upload.data)
+        return None
+
+    async def _answer_one(self, ask: Ask, photo: ReadResult, question: str) -> Json:
+        answer = await self._answer((ask.model, photo, question))
+        self._answered[ask.model].inc()
+        if answer.answer is None:
+            self._abstained[ask.model].inc()
+        reply = in_full(answer)
+        return reply | photo.to_json() if ask.with_lines else reply
+
+    def _answer_batch(self, items: list[tuple[str, ReadResult, str]]) -> list[Answer | SignqaError]:
+        answers = {}
+        for model in {model for model, *_ in items}:
+            own = [(photo, question) for name, photo, question in items if name == model]
+            answers[model] = iter(self.models.by_name[model].answer_batch(own))
+        return [next(answers[model]) for model, *_ in items]
+
+    def _search_batch(self, items: list[tuple[str, int]]) -> list[list[Hit] | SignqaError]:
+        return [attempt(lambda item: self._pipeline.search(*item), item) for item in items]
+
+    def _batch_backlog(self) -> float:
+        return self.batches.inside * self._answer.pace.seconds_per_item

@@ -1,13 +1,18 @@
 """A step of the pipeline that takes items one by one and runs them in batches."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from ray import serve
 
+from serving.exchange import timings
+from serving.gate import Pace
 from serving.metrics import Metrics
+from serving.threads import background_pool
 from signqa.batching import unwrap
 from signqa.errors import SignqaError
 
@@ -15,11 +20,19 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+@dataclass(slots=True)
+class _Job(Generic[Item]):
+    item: Item
+    queued: float
+    started: float = 0.0
+
+
 class Stage(Generic[Item, Result]):
     """Never waits to fill a batch: a batch is whatever arrived while its threads were busy.
 
     The threads are its own, so a cheap stage never queues behind a costly one. `run` returns an
-    item's error in that item's place. Works only inside a Serve replica.
+    item's error in that item's place. A cancelled call's item is left out of its batch. Works
+    only inside a Serve replica.
     """
 
     def __init__(
@@ -27,22 +40,56 @@ class Stage(Generic[Item, Result]):
         name: str,
         run: Callable[[list[Item]], Sequence[Result | SignqaError]],
         metrics: Metrics,
+        pace: Pace,
         *,
         batch_size: int,
         threads: int,
+        background: bool = False,
     ) -> None:
-        pool = ThreadPoolExecutor(threads, name)
+        self.pace = pace
+        self._name, self._pending = name, 0
+        self._pending_gauge = metrics.pending.labels(name)
+        pool = background_pool(threads, name) if background else ThreadPoolExecutor(threads, name)
         sizes, seconds = metrics.batch_size.labels(name), metrics.stage_seconds.labels(name)
+        waits = metrics.queue_seconds.labels(name)
 
-        async def run_batch(items: list[Item]) -> list[Result | SignqaError]:
-            sizes.observe(len(items))
-            with seconds.time():
-                return list(await asyncio.get_running_loop().run_in_executor(pool, run, items))
+        async def run_batch(jobs: list[_Job[Item]]) -> Sequence[Result | SignqaError]:
+            start = time.perf_counter()
+            for job in jobs:
+                job.started = start
+                waits.observe(start - job.queued)
+            sizes.observe(len(jobs))
+            pace.start(start)
+            try:
+                items = [job.item for job in jobs]
+                return await asyncio.get_running_loop().run_in_executor(pool, run, items)
+            finally:
+                end = time.perf_counter()
+                pace.finish(end, len(jobs))
+                seconds.observe(end - start)
 
         run_batch.__name__ = f"{name}_batch"  # labels Ray's own batch metrics
-        self._submit = serve.batch(
+        self._submit = serve.batch(  # type: ignore[type-var]
             max_batch_size=batch_size, batch_wait_timeout_s=0, max_concurrent_batches=threads
         )(run_batch)
 
+    def backlog(self) -> float:
+        """The seconds that the items now waiting or running should take."""
+        return self._pending * self.pace.seconds_per_item
+
     async def __call__(self, item: Item) -> Result:
-        return unwrap(await self._submit(item))
+        job = _Job(item, time.perf_counter())
+        self._count(1)
+        try:
+            outcome: Result | SignqaError = await self._submit(job)
+        finally:
+            self._count(-1)
+            del job.item  # a cancelled job stays in Serve's queue until its turn
+        spent = timings.get()
+        spent["queue"] = max(spent.get("queue", 0), job.started - job.queued)
+        spent[self._name] = max(spent.get(self._name, 0), time.perf_counter() - job.started)
+        return unwrap(outcome)
+
+    def _count(self, change: int) -> None:
+        self._pending += change
+        self._pending_gauge.set(self._pending)

@@ -1,12 +1,18 @@
-"""One real server, which the tests in this folder share."""
+"""Real servers, which the tests in this folder share."""
 
+import json
+import os
 import shutil
 import uuid
 
 import pytest
 
+from featurestore.batch import Batch
+from featurestore.records import Source
 from signqa import Pipeline
-from tests.serving.harness import Server
+from signqa.answering.inputs import TOKENIZER
+from signqa.bundle import Bundle, write_bundle
+from tests.serving.harness import ASK_KEY, CORPUS_NAME, FULL_KEY, Server
 
 
 @pytest.fixture(scope="session")
@@ -25,7 +31,33 @@ def server(tmp_path_factory, network_trace):
     # With -DDD the server is still our own child, and strace stays out of its signals.
     strace = ["strace", "-DDD", "-f", "-qq", "--seccomp-bpf", "-s0", "-e", "signal=none"]
     strace += ["-e", "trace=connect,sendto,sendmmsg", "-o", network_trace]
-    with Server(folder, wrapper=strace if network_trace else ()) as running:
+    wrapper = strace if network_trace else ()
+    with Server(folder, "--allow-host", "signs.test", wrapper=wrapper) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def other_answerer(tmp_path_factory):
+    """The built-in answerer with its vocabulary shuffled, so that its answers differ."""
+    bundle, folder = Bundle("answerer"), tmp_path_factory.mktemp("other")
+    files = {name: bundle.file(name).read_bytes() for name in bundle.manifest.files}
+    tokenizer = json.loads(files[TOKENIZER])
+    tokenizer["model"]["vocab"][4:] = tokenizer["model"]["vocab"][:3:-1]
+    write_bundle(folder, "answerer", files | {TOKENIZER: json.dumps(tokenizer).encode()}, {})
+    return folder
+
+
+@pytest.fixture(scope="session")
+def guarded(tmp_path_factory, sign, other_answerer):
+    """Needs a key, and has no room for uploads. Its corpus is the sign, as `CORPUS_NAME`."""
+    folder = tmp_path_factory.mktemp("guarded")
+    with Pipeline(folder / "store") as pipeline:
+        names = Batch()
+        names.add_source(pipeline.read(sign).image_id, Source(CORPUS_NAME, str(sign), ""))
+        pipeline.store.commit(names)
+    flags = ["--ask-key", ASK_KEY, "--store-limit", "1kB", "--model", f"other={other_answerer}"]
+    env = os.environ | {"SIGNQA_API_KEY": f"a-second-key {FULL_KEY}"}
+    with Server(folder, *flags, env=env, key=FULL_KEY) as running:
         yield running
 
 

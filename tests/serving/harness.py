@@ -1,6 +1,7 @@
 """Runs `signqa serve` as a user would, and watches it from outside."""
 
 import base64
+import http.client
 import socket
 import subprocess
 import sys
@@ -12,7 +13,11 @@ import httpx
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
+from serving import schemas
+
 QUESTION = "Số điện thoại là gì?"
+FULL_KEY, ASK_KEY = "full-7f3a9c1e5b", "ask-2d8e4f6a0c"
+CORPUS_NAME = "quận 1/phở bò.jpg"
 PATIENCE = 180  # seconds; only a broken server runs into it
 
 
@@ -32,21 +37,43 @@ def in_base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
+def bearer(key: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}"}
+
+
+def as_served(result, **changes) -> dict:
+    """The reply that the server should give in place of a `Pipeline`'s result."""
+    return result.to_json() | {"cached": True, "stored": True} | changes
+
+
+def assert_refused(reply, status, code, cause=""):
+    error = schemas.Error.model_validate(reply.json()).error
+    assert (reply.status_code, error.code) == (status, code)
+    assert cause in error.message
+
+
 def is_running(process: psutil.Process) -> bool:
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
 
 
+def reply_on(connection: socket.socket) -> httpx.Response:
+    reply = http.client.HTTPResponse(connection)
+    reply.begin()
+    return httpx.Response(reply.status, headers=reply.getheaders(), content=reply.read())
+
+
 class Server:
     """Leads a process group of its own, as a terminal's job does. The store is `folder/store`."""
 
-    def __init__(self, folder: Path, *args, port=None, wrapper=(), env=None):
+    def __init__(self, folder: Path, *args, port=None, wrapper=(), env=None, key=None):
         self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.store = folder / "store"
         self.errors = folder / f"errors-{self.port}.txt"
         self.http = httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False)
+        self.http.headers.update(bearer(key) if key else {})
         command = [Path(sys.executable).with_name("signqa"), "serve", "--port", str(self.port)]
         with self.errors.open("w") as errors:
             self.process = subprocess.Popen(
@@ -83,6 +110,14 @@ class Server:
             s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
         )
 
+    def send_raw(self, route: str, body: bytes, *headers: str, length=None) -> socket.socket:
+        """Posts without waiting for the reply. A longer `length` leaves the body unfinished."""
+        connection = socket.create_connection(("127.0.0.1", self.port), PATIENCE)
+        head = [f"POST {route} HTTP/1.1", "Host: localhost", *headers]
+        head.append(f"Content-Length: {length or len(body)}")
+        connection.sendall("\r\n".join([*head, "", ""]).encode() + body)
+        return connection
+
     def is_listening(self) -> bool:
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
@@ -98,6 +133,9 @@ class Server:
                 sockets = process.net_connections("inet")
                 found += [(process, *s.laddr) for s in sockets if s.status == psutil.CONN_LISTEN]
         return found
+
+    def replicas(self) -> set[psutil.Process]:
+        return {process for process, _, port in self.listeners() if port == self.port}
 
     def driver(self) -> psutil.Process:
         (driver,) = psutil.Process(self.process.pid).children()

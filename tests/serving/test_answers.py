@@ -6,20 +6,20 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 from serving import schemas
-from signqa.cached_reader import GROUP_PHOTOS
-from tests.serving.harness import QUESTION, in_base64, wait_until
+from serving.service import READ_BATCH
+from tests.serving.harness import CORPUS_NAME, QUESTION, as_served, in_base64, wait_until
 
 QUESTIONS = [QUESTION, "Quán tên gì?", "Địa chỉ ở đâu?", "quan ban mon gi", "Biển màu gì?"]
 
 
 def expected(pipeline, sign, question):
-    return pipeline.ask(sign, question).to_json() | {"cached": True}
+    return as_served(pipeline.ask(sign, question))
 
 
 def test_upload_get_and_delete(server, pipeline, new_photo):
     photo = new_photo()
     reply = server.http.post("/v1/images", content=photo).json()
-    assert reply == pipeline.read(photo).to_json()
+    assert reply == as_served(pipeline.read(photo), cached=False)
     assert reply["image_id"] == hashlib.sha256(photo).hexdigest()
     assert reply["lines"] and not reply["cached"]
     schemas.Image.model_validate(reply)
@@ -50,12 +50,12 @@ def test_every_way_to_ask_agrees_with_python_and_the_command(
     assert [reply.json() for reply in replies] == [answer] * len(replies)
     schemas.Answer.model_validate(answer)
     printed = json.loads(cli("ask", sign, QUESTION, "--json").stdout)
-    assert printed.items() >= (answer | {"cached": False}).items()
+    assert (printed | {"cached": True, "stored": True}).items() >= answer.items()
 
 
 def test_concurrent_requests_form_batches_and_keep_their_answers(server, pipeline, sign, stored_id):
     def batches():
-        return server.metric("signqa_batch_size_count", stage="encode")
+        return server.metric("signqa_batch_size_count", stage="answer")
 
     before, questions = batches(), QUESTIONS * 32
     with ThreadPoolExecutor(32) as pool:
@@ -74,7 +74,7 @@ def test_a_bad_item_fails_alone(server, pipeline, sign, stored_id, new_photo):
         None,
     ]
     new = {"question": QUESTION, "image": in_base64(new_photo())}
-    before = server.metric("signqa_batch_size_count", stage="decode")
+    before = server.metric("signqa_batch_size_count", stage="answer")
     reply = server.http.post("/v1/answers", json={"items": [*bad, *good, new]}).json()
     schemas.Answers.model_validate(reply)
     *answers, last = reply["answers"]
@@ -82,7 +82,7 @@ def test_a_bad_item_fails_alone(server, pipeline, sign, stored_id, new_photo):
     assert [item["error"]["code"] for item in answers[: len(bad)]] == codes
     assert answers[len(bad) :] == [expected(pipeline, sign, question) for question in QUESTIONS]
     assert (last["answer"], last["cached"]) == (answers[len(bad)]["answer"], False)
-    assert server.metric("signqa_batch_size_count", stage="decode") - before < len(good)
+    assert server.metric("signqa_batch_size_count", stage="answer") - before < len(good)
 
 
 def test_simultaneous_requests_read_a_new_photo_once(server, new_photo):
@@ -100,14 +100,62 @@ def test_a_stored_photo_does_not_queue_behind_new_ones(server, sign, stored_id, 
             server.metric("signqa_cache_misses_total"),
         )
 
-    count = min(3 * GROUP_PHOTOS, schemas.MAX_ITEMS)
+    count = min(6 * READ_BATCH, schemas.MAX_ITEMS)
     items = [{"question": QUESTION, "image": in_base64(new_photo())} for _ in range(count)]
     batches, read = progress()
     with ThreadPoolExecutor(1) as pool:
         uploads = pool.submit(server.http.post, "/v1/answers", json={"items": items})
-        wait_until(lambda: progress()[0] >= batches + 2)  # both threads are reading
+        wait_until(lambda: progress()[0] >= batches + 1)
         assert server.ask(image_id=stored_id).json()["cached"]
         assert server.ask(image=in_base64(sign.read_bytes())).json()["cached"]
         assert progress()[1] - read < count / 2
         assert not any(answer["cached"] for answer in uploads.result().json()["answers"])
     assert progress()[0] - batches < count
+
+
+def test_a_full_batch_is_answered(server, pipeline, sign, stored_id):
+    questions = (QUESTIONS * schemas.MAX_ITEMS)[: schemas.MAX_ITEMS]
+    items = [{"question": question, "image_id": stored_id} for question in questions]
+    answers = server.http.post("/v1/answers", json={"items": items}).json()["answers"]
+    known = {question: expected(pipeline, sign, question) for question in QUESTIONS}
+    assert answers == [known[question] for question in questions]
+
+
+def test_an_answer_can_bring_all_the_text(server, pipeline, sign, stored_id):
+    reply = server.ask(image_id=stored_id, lines=True).json()
+    assert reply == expected(pipeline, sign, QUESTION) | as_served(pipeline.read(sign))
+    schemas.Answer.model_validate(reply)
+
+
+def test_model_chooses_the_answerer(guarded, pipeline, other_answerer, sign):
+    models = {"signqa": pipeline, "other": pipeline.with_answerer(other_answerer)}
+    own, other = (expected(model, sign, QUESTION) for model in models.values())
+    assert own != other
+    assert guarded.ask(image_id=CORPUS_NAME).json() == own
+    assert guarded.ask(image_id=CORPUS_NAME, model="other").json() == other
+    query = {"question": QUESTION, "image_id": CORPUS_NAME}
+    batch = {"model": "other", "items": [query, query | {"model": "signqa"}] * 4}
+    assert guarded.http.post("/v1/answers", json=batch).json()["answers"] == [other, own] * 4
+    listed = {m["id"]: m["fingerprint"] for m in guarded.http.get("/v1/models").json()["data"]}
+    assert listed == {name: model.answerer.fingerprint for name, model in models.items()}
+
+
+def test_a_corpus_photo_is_found_by_name_and_by_its_text(guarded, pipeline, sign):
+    photo = as_served(pipeline.read(sign))
+    assert guarded.http.get(f"/v1/images/{CORPUS_NAME}").json() == photo
+    for text in ("Nguyễn Huệ", "nguyen hue"):
+        reply = guarded.http.get("/v1/search", params={"q": text}).json()
+        (hit,) = schemas.Hits.model_validate(reply).results
+        assert (hit.image_id, hit.names) == (photo["image_id"], [CORPUS_NAME])
+    assert guarded.http.get("/v1/search?q=karaoke").json() == {"results": []}
+
+
+def test_an_upload_is_found_by_search_until_it_is_deleted(server, new_photo):
+    def found():
+        reply = server.http.get("/v1/search", params={"q": "nguyen hue", "limit": 1000})
+        return [hit["image_id"] for hit in reply.json()["results"]]
+
+    image_id = server.http.post("/v1/images", content=new_photo()).json()["image_id"]
+    assert image_id in found()
+    server.http.delete(f"/v1/images/{image_id}")
+    assert image_id not in found()

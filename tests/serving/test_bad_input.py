@@ -10,9 +10,8 @@ import pytest
 from PIL import Image
 
 from featurestore.store import FeatureStore
-from serving import schemas
 from signqa.images import MAX_BYTES
-from tests.serving.harness import PATIENCE, QUESTION, in_base64
+from tests.serving.harness import PATIENCE, assert_refused, in_base64
 
 FORM = "multipart/form-data"
 
@@ -23,12 +22,6 @@ def _store_is_unchanged(server, stored_id):
         before = store.stats()
         yield
         assert store.stats() == before
-
-
-def assert_refused(reply, status, code, cause):
-    error = schemas.Error.model_validate(reply.json()).error
-    assert (reply.status_code, error.code) == (status, code)
-    assert cause in error.message
 
 
 def test_bad_photos(server, sign):
@@ -132,16 +125,21 @@ def test_a_client_that_sends_everything_first_still_hears_the_refusal(server):
         opener.open(f"{server.url}/v1/images", bytes(MAX_BYTES + 1))
 
 
-def test_other_sites_are_kept_out(server, stored_id, new_photo):
-    route = f"/v1/images/{stored_id}"
-    for host in ("example.test", "localhost.example.test", "127.0.0.1.example.test"):
-        assert_refused(server.http.get(route, headers={"Host": host}), 403, "forbidden", "Host")
-    for origin in ("http://example.test", "null", "http://127.0.0.1:1"):
-        headers = {"Origin": origin}
-        upload = server.http.post("/v1/images", content=new_photo(), headers=headers)
-        assert_refused(upload, 403, "forbidden", "Origin")
-        assert_refused(server.http.delete(route, headers=headers), 403, "forbidden", "Origin")
-    for host in (f"localhost:{server.port}", "[::1]:9000"):
-        headers = {"Host": host, "Origin": f"http://{host}"}
-        query = {"question": QUESTION, "image_id": stored_id}
-        assert server.http.post("/v1/answer", json=query, headers=headers).status_code == 200
+def test_a_json_bomb_is_refused_before_it_is_parsed(server):
+    body = b'{"items": [%s[]]}' % (b"[]," * 1_000_000)
+    assert_refused(server.http.post("/v1/answers", content=body), 413, "body_too_large", "values")
+
+
+def test_bad_parameters(server, stored_id, new_photo):
+    for query in ("", "?q=a&limit=0", "?q=a&limit=x"):
+        assert_refused(server.http.get(f"/v1/search{query}"), 400, "bad_request")
+    assert_refused(server.http.get("/v1/search?q=%20"), 400, "bad_question")
+    for seconds in ("0", "-1", "nan", "soon"):
+        reply = server.http.get("/v1/models", headers={"X-Request-Timeout": seconds})
+        assert_refused(reply, 400, "bad_request", "X-Request-Timeout")
+    reply = server.http.post("/v1/images?store=perhaps", content=new_photo())
+    assert_refused(reply, 400, "bad_request", "store")
+    reply = server.ask(image=in_base64(new_photo()), model="gpt")
+    assert_refused(reply, 404, "unknown_model", "signqa")
+    reply = server.http.post("/v1/caption", json={"image_id": stored_id})
+    assert_refused(reply, 404, "unknown_model", "captioning")

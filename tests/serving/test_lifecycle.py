@@ -16,6 +16,7 @@ from tests.serving.harness import (
     PATIENCE,
     QUESTION,
     Server,
+    as_served,
     free_port,
     in_base64,
     is_running,
@@ -26,9 +27,8 @@ from tests.serving.harness import (
 def stop_during_upload(server, photo, number):
     """Signals the process group, as a terminal does. The upload must still be answered."""
     processes, folder = server.processes(), Path(server.driver().cwd())
-    with socket.create_connection(("127.0.0.1", server.port), PATIENCE) as connection:
-        head = "POST /v1/images HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n"
-        connection.sendall(f"{head}Content-Length: {len(photo)}\r\n\r\n".encode())
+    expecting = server.send_raw("/v1/images", b"", "Expect: 100-continue", length=len(photo))
+    with expecting as connection:
         assert b"100 Continue" in connection.recv(1000)  # the request is in flight
         os.killpg(server.process.pid, number)
         wait_until(lambda: not server.is_listening())
@@ -49,17 +49,14 @@ def test_signals_and_restarts_lose_nothing(tmp_path, pipeline, new_photo):
 
     like_a_background_job = ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]
     with Server(tmp_path, port=first.port, wrapper=like_a_background_job) as second:
-        answer = pipeline.ask(photo, "Quán tên gì?").to_json() | {"cached": True}
+        answer = as_served(pipeline.ask(photo, "Quán tên gì?"))
         assert second.ask("Quán tên gì?", image_id=image_id).json() == answer
 
         # The client's open connection still holds the port when the next replica binds it.
-        def owners():
-            return {process for process, _, port in second.listeners() if port == second.port}
-
-        (replica,) = owners()
+        (replica,) = second.replicas()
         replica.kill()
         # A dying process's threads keep its port open for a moment, so wait for a new owner.
-        wait_until(lambda: owners() - {replica})
+        wait_until(lambda: second.replicas() - {replica})
         assert second.ask("Quán tên gì?", image_id=image_id).json() == answer
 
         stop_during_upload(second, new_photo(), signal.SIGTERM)
@@ -74,12 +71,19 @@ def test_joins_a_running_ray_and_leaves_it_running(tmp_path, server, stored_id, 
     assert server.ask(image_id=stored_id).status_code == 200
 
 
-def test_quality_and_minimum_confidence_reach_the_replica(tmp_path, sign):
-    with Server(tmp_path, "--quality", "fast", "--min-confidence", "1") as strict:
-        reply = strict.ask(image=in_base64(sign.read_bytes())).json()
-    assert (reply["answer"], reply["evidence"]) == (None, [])
-    with Pipeline(strict.store, quality="fast") as pipeline:
-        assert pipeline.ask(reply["image_id"], QUESTION).answer
+def test_quality_minimum_confidence_and_retention_reach_the_replica(tmp_path, sign, new_photo):
+    flags = ["--quality", "fast", "--min-confidence", "1", "--retention", "1s"]
+    with Pipeline(tmp_path / "store", quality="fast") as pipeline:
+        corpus = pipeline.ask(sign, QUESTION)
+        with Server(tmp_path, *flags) as strict:
+            assert strict.ask(image=in_base64(sign.read_bytes())).json()["cached"]
+            upload = strict.ask(image=in_base64(new_photo())).json()
+            assert corpus.answer and upload["stored"]
+            assert (upload["answer"], upload["evidence"]) == (None, [])
+            assert strict.metric("signqa_abstentions_total", model="signqa") == 2
+            wait_until(lambda: strict.ask(image_id=upload["image_id"]).status_code == 404)
+            assert strict.ask(image_id=corpus.image_id).status_code == 200
+        assert pipeline.store.kept_photo(upload["image_id"]) is None
 
 
 def assert_one_line(result, cause):
@@ -96,11 +100,31 @@ def test_a_port_in_use(cli, tmp_path):
 
 @pytest.mark.parametrize(
     "option",
-    ["--reader", "--answerer", "--store", "--ray-address", "--quality", "--min-confidence"],
+    [
+        "--reader",
+        "--answerer",
+        "--store",
+        "--ray-address",
+        "--quality",
+        "--min-confidence",
+        "--model",
+        "--retention",
+        "--store-limit",
+    ],
 )
 def test_a_bad_setting(cli, tmp_path, option):
     (tmp_path / "notes.txt").write_text("neither a bundle nor a store")
     assert_one_line(cli("serve", "--port", free_port(), option, "notes.txt"), "notes.txt")
+
+
+def test_settings_that_would_expose_or_delete_photos(cli):
+    for flags, cause in [
+        (["--host", "0.0.0.0"], "--no-auth"),
+        (["--api-key", ""], "a key must be"),
+        (["--api-key", "same", "--ask-key", "same"], "the same key"),
+        (["--retention", "30"], "such as"),
+    ]:
+        assert_one_line(cli("serve", "--port", free_port(), *flags), cause)
 
 
 def test_a_missing_gpu(cli):

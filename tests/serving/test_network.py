@@ -3,7 +3,6 @@
 import ipaddress
 import re
 
-import grpc
 import pytest
 
 
@@ -11,16 +10,10 @@ def is_loopback(address: str) -> bool:
     return ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback
 
 
-def test_every_socket_is_on_loopback_or_needs_the_token(server):
+def test_every_socket_is_on_loopback(server):
     listeners = [(address, port) for _, address, port in server.listeners()]
     assert ("127.0.0.1", server.port) in listeners
-    exposed = [port for address, port in listeners if not is_loopback(address)]
-    assert len(exposed) <= 1, listeners  # the replica's gRPC port
-    for port in exposed:
-        with grpc.insecure_channel(f"127.0.0.1:{port}", [("grpc.enable_http_proxy", 0)]) as channel:
-            with pytest.raises(grpc.RpcError) as refusal:
-                channel.unary_unary("/ray.serve.ASGIService/HandleRequest")(b"", timeout=60)
-            assert refusal.value.code() == grpc.StatusCode.UNAUTHENTICATED
+    assert [(address, port) for address, port in listeners if not is_loopback(address)] == []
 
 
 def test_no_connection_leaves_the_machine(server, stored_id, network_trace):
