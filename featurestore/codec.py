@@ -1,7 +1,9 @@
 """The bytes of keys and values, as `docs/store.md` describes them."""
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import DecodeError
@@ -27,7 +29,7 @@ _IMAGE_ID = re.compile("[0-9a-fA-F]{64}")
 _BODY = CHECKSUM_SIZE + 1  # after the checksum and the kind
 _HEADER = _BODY + 4  # after the size of the arrays' header
 _ALIGNMENT = 16
-_NUMBERS = "biuf"
+_NUMBER_TYPE = re.compile("[<>|][biuf][0-9]+")
 _READING = Decoder(Reading)
 _ARRAY_HEADER = Decoder(list[tuple[str, str, tuple[int, ...]]])
 
@@ -82,7 +84,7 @@ def unpack_reading(key: bytes, record: bytes) -> Reading:
 
 def pack_arrays(key: bytes, arrays: Mapping[str, "NDArray[Any]"]) -> bytes:
     for name, array in arrays.items():
-        if array.dtype.kind not in _NUMBERS:
+        if not _NUMBER_TYPE.fullmatch(array.dtype.str):
             raise ValueError(f"the array {name!r} holds {array.dtype}, not numbers")
     header = encode([(name, array.dtype.str, array.shape) for name, array in arrays.items()])
     parts, end = [ARRAYS, len(header).to_bytes(4, "little"), header], _HEADER + len(header)
@@ -95,23 +97,29 @@ def pack_arrays(key: bytes, arrays: Mapping[str, "NDArray[Any]"]) -> bytes:
 
 def unpack_arrays(key: bytes, record: bytes) -> Arrays:
     """Read-only views of `record`."""
-    import numpy as np  # here, as `signqa --help` imports this module
-
     if unseal(key, record)[:1] != ARRAYS:
         raise _damaged(key, "holds no arrays")
     end = _HEADER + int.from_bytes(record[_BODY:_HEADER], "little")
-    arrays: Arrays = {}
     try:
-        for name, kind, shape in _ARRAY_HEADER.decode(record[_HEADER:end]):
-            # An object type would make pointers of the bytes.
-            if (dtype := np.dtype(kind)).kind not in _NUMBERS:
-                raise TypeError(kind)
-            end += -end % _ALIGNMENT
-            arrays[name] = array = np.ndarray(shape, dtype, record, end)
-            end += array.nbytes
+        return {name: view(record) for name, view in _array_views(record[_HEADER:end])}
     except (DecodeError, TypeError, ValueError) as error:
         raise _damaged(key, "does not parse") from error
-    return arrays
+
+
+@lru_cache(maxsize=1024)
+def _array_views(header: bytes) -> list[tuple[str, Callable[[bytes], "NDArray[Any]"]]]:
+    """What makes each array from a record. A model's records have few different headers."""
+    import numpy as np  # here, as `signqa --help` imports this module
+
+    views: list[tuple[str, Callable[[bytes], NDArray[Any]]]] = []
+    end = _HEADER + len(header)
+    for name, kind, shape in _ARRAY_HEADER.decode(header):
+        if not _NUMBER_TYPE.fullmatch(kind):  # an object type would make pointers of the bytes
+            raise TypeError(kind)
+        dtype, start = np.dtype(kind), end + -end % _ALIGNMENT
+        views.append((name, partial(np.ndarray, shape, dtype, offset=start)))
+        end = start + math.prod(shape) * dtype.itemsize
+    return views
 
 
 def unpack_features(key: bytes, record: bytes) -> Reading | Arrays:

@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import resource
 import shutil
 import threading
 from collections.abc import Callable, Iterator
@@ -25,7 +26,7 @@ INDEX_FOLDER = "search"  # made from the records, so compacting removes it
 INITIAL_MAP_SIZE = 1 << 30
 MAX_READERS = 1024
 _FAULTS = (lmdb.Error, lmdb.verify.VerifyError, OSError)
-_NEARLY_FULL = 1 << 20
+_NEARLY_FULL = 1 << 18
 
 # LMDB allows one handle per file and process. Files are told apart by device and inode.
 _open_databases: dict[tuple[int, int], "Database"] = {}
@@ -62,13 +63,9 @@ class Database:
         with ExitStack() as held:
             held.enter_context(_folder_lock(folder, alone))
             _require_room(folder)
+            # Read-ahead stays on: without it, an array comes from the disk a page at a time.
             self._env = lmdb.open(
-                str(folder),
-                INITIAL_MAP_SIZE,
-                mode=0o700,
-                max_dbs=16,
-                max_readers=MAX_READERS,
-                readahead=False,
+                str(folder), INITIAL_MAP_SIZE, mode=0o700, max_dbs=16, max_readers=MAX_READERS
             )
             held.callback(self._env.close)
             self.identity = _identity(folder)
@@ -181,7 +178,11 @@ def _explained(folder: Path, error: Exception) -> StoreError:
 
 
 def _is_full(folder: Path) -> bool:
-    return shutil.disk_usage(folder).free < _NEARLY_FULL
+    room = shutil.disk_usage(folder).free
+    largest_file, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
+    if largest_file != resource.RLIM_INFINITY and (folder / DATA_FILE).exists():
+        room = min(room, largest_file - (folder / DATA_FILE).stat().st_size)
+    return room < _NEARLY_FULL
 
 
 def _require_room(folder: Path) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +15,8 @@ from featurestore.errors import StoreError
 from featurestore.store import FeatureStore
 from featurestore.tables import View
 from featurestore.verify import noting_damage
+
+Progress = Callable[[int], object] | None  # called with each number of photos done
 
 _BATCH_ITEMS, _BATCH_BYTES = 8192, 32 << 20
 _WORK_FOLDER = "compacting"
@@ -29,14 +31,16 @@ class Copied:
     damaged: list[str] = field(default_factory=list)
 
 
-def merge(source: FeatureStore, target: FeatureStore) -> Copied:
+def merge(source: FeatureStore, target: FeatureStore, progress: Progress = None) -> Copied:
     """Adds everything in `source` to `target`. Running it again changes nothing."""
     if source.database is target.database:
         raise StoreError(f"cannot merge the store in {source.path} into itself")
-    return _copy(source.database, target, None)
+    return _copy(source.database, target, None, progress)
 
 
-def back_up(path: Path, destination: Path, current: Collection[str] | None = None) -> Copied:
+def back_up(
+    path: Path, destination: Path, current: Collection[str] | None = None, progress: Progress = None
+) -> Copied:
     """Writes a compact copy of a store that may be in use. It appears only once it is whole.
 
     With `current`, a photo keeps one model per role: one of these, or else its newest.
@@ -47,12 +51,14 @@ def back_up(path: Path, destination: Path, current: Collection[str] | None = Non
         # An empty folder may be a mount point, which can be filled but not replaced.
         destination.mkdir(mode=0o700, parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=_WORK_FOLDER, dir=destination) as work:
-            copied = _rewrite(source.database, Path(work), current)
+            copied = _rewrite(source.database, Path(work), current, progress)
             _move_data(Path(work), destination)
     return copied
 
 
-def compact(path: Path, current: Collection[str] | None = None) -> Copied:
+def compact(
+    path: Path, current: Collection[str] | None = None, progress: Progress = None
+) -> Copied:
     """`back_up` in place, for a store that nobody has open. It also removes the search index.
 
     LMDB's own compaction copies whole pages, and with them what is left of deleted records.
@@ -61,18 +67,23 @@ def compact(path: Path, current: Collection[str] | None = None) -> Copied:
     with ExitStack() as stack, store_errors(path):
         source = connect(path, create=False, alone=True)
         stack.callback(source.release)
+        if problems := source.structural_problems():  # a copy could miss what is still there
+            raise StoreError(f"the store in {path} is damaged, and is left as it is: {problems[0]}")
         shutil.rmtree(work, ignore_errors=True)  # a killed run's
         stack.callback(shutil.rmtree, work, ignore_errors=True)
-        copied = _rewrite(source, work, current)
+        copied = _rewrite(source, work, current, progress)
         if (path / INDEX_FOLDER).exists():
             shutil.rmtree(path / INDEX_FOLDER)
+        shutil.copymode(path / DATA_FILE, work / DATA_FILE)
         _move_data(work, path)
     return copied
 
 
-def _rewrite(source: Database, folder: Path, current: Collection[str] | None) -> Copied:
+def _rewrite(
+    source: Database, folder: Path, current: Collection[str] | None, progress: Progress
+) -> Copied:
     with FeatureStore(folder) as target:
-        return _copy(source, target, current)
+        return _copy(source, target, current, progress)
 
 
 def _move_data(work: Path, folder: Path) -> None:
@@ -84,7 +95,9 @@ def _move_data(work: Path, folder: Path) -> None:
         os.close(descriptor)
 
 
-def _copy(source: Database, target: FeatureStore, current: Collection[str] | None) -> Copied:
+def _copy(
+    source: Database, target: FeatureStore, current: Collection[str] | None, progress: Progress
+) -> Copied:
     def copy(view: View) -> Copied:
         copied, batch, size = Copied(), Batch(), 0
         # The order of models decides whose old features answer, so it has to survive the copy.
@@ -92,6 +105,8 @@ def _copy(source: Database, target: FeatureStore, current: Collection[str] | Non
         for part in _contents(view, copied, current):
             batch.extend(part)
             size += part.nbytes
+            if progress and part.records:
+                progress(1)
             if len(batch) >= _BATCH_ITEMS or size >= _BATCH_BYTES:
                 target.commit(batch)
                 batch, size = Batch(), 0

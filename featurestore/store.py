@@ -74,15 +74,19 @@ class FeatureStore:
         database = self.database
         return database.get(database.tables.features, key)
 
-    def newest(self, image_id: str, role: str = OCR) -> str | None:
-        """Of the photo's models in that role, the one that the store met last."""
+    def models_of(self, image_id: str) -> dict[str, str]:
+        """The role of each of the photo's fingerprints, in the order that the store met them."""
 
-        def find(view: View) -> str | None:
+        def find(view: View) -> dict[str, str]:
             own = view.fingerprints(make_key(image_id))
-            models = view.totals().newest_first(role) if own else []
-            return next((model for model in models if model in own), None)
+            return {model: role for model, role in view.totals().roles.items() if model in own}
 
         return self.database.read(find)
+
+    def newest(self, image_id: str, role: str = OCR) -> str | None:
+        """The fingerprint of the photo's newest model in that role."""
+        models = reversed(self.models_of(image_id).items())
+        return next((model for model, own in models if own == role), None)
 
     def fingerprints(self, image_ids: Iterable[str]) -> list[set[str]]:
         photos = list(map(make_key, image_ids))

@@ -37,15 +37,12 @@ class Tables(NamedTuple):
 
 @dataclass
 class Totals:
-    """`models` counts photos by fingerprint, in the order in which the store met the models."""
+    """`models` counts photos by fingerprint. `roles` is in the order the store met the models."""
 
     images: int = 0
     upload_bytes: int = 0
     models: dict[str, int] = field(default_factory=dict)
     roles: dict[str, str] = field(default_factory=dict)
-
-    def newest_first(self, role: str) -> list[str]:
-        return [model for model in reversed(self.roles) if self.roles[model] == role]
 
 
 class UploadEntry(NamedTuple):

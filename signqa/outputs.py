@@ -1,8 +1,11 @@
-"""Checks the files that a command will write, before any work is spent on them."""
+"""The files that a command writes: checked before any work is spent, and replaced whole."""
 
 import os
-from collections.abc import Iterable, Sequence
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from signqa.errors import SignqaError
 from signqa.settings import StrPath
@@ -16,6 +19,16 @@ def check_output(output: Path, suffixes: Sequence[str], inputs: Iterable[StrPath
         raise SignqaError(f"cannot write {output}: {output.parent} is not a folder")
     if output.is_dir():
         raise SignqaError(f"cannot write {output}: it is a folder")
+
+
+@contextmanager
+def replacing(output: Path) -> Iterator[Path]:
+    """A draft that becomes `output` once it is whole, so a failure leaves the old file."""
+    with TemporaryDirectory(prefix=".signqa-", dir=output.parent) as folder:
+        yield (draft := Path(folder, output.name))
+        if output.exists():
+            shutil.copymode(output, draft)
+        draft.replace(output)
 
 
 def protect(inputs: Iterable[StrPath], outputs: Iterable[Path]) -> None:

@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 from featurestore.changes import START, changes_after, latest_mark
 from featurestore.database import INDEX_FOLDER, store_errors
 from featurestore.errors import DamagedRecord, StoreError, StoreFull
+from featurestore.maintenance import Progress
 from featurestore.records import OCR, Line
 from featurestore.store import FeatureStore
 from signqa.results import line_json
 from signqa.search_terms import REVISION, Query, columns, parse_query
 
 Result = TypeVar("Result")
-Progress = Callable[[int], object]
 
 _STEP = 4096  # photos per transaction, so that a killed update keeps most of its work
 _WAIT_SECONDS = 3600  # for another process's update, which does this one's work
@@ -66,11 +66,11 @@ class SearchIndex:
         hits = (self._hit(query, *found) for found in scores.items())
         return [hit for hit in hits if hit.lines]  # it has none if it was just deleted
 
-    def update(self, progress: Progress | None = None) -> None:
-        """Catches up with the store. `progress` gets each number of photos indexed."""
+    def update(self, progress: Progress = None) -> None:
+        """Catches up with the store."""
         self._run(partial(self._catch_up, progress=progress))
 
-    def rebuild(self, progress: Progress | None = None) -> None:
+    def rebuild(self, progress: Progress = None) -> None:
         self._run(partial(self._catch_up, progress=progress, afresh=True))
 
     def _run(self, action: Callable[[sqlite3.Connection], Result], heal: bool = True) -> Result:
@@ -104,7 +104,7 @@ class SearchIndex:
         return Hit(image_id, score, tuple(names), tuple(lines))
 
     def _catch_up(
-        self, db: sqlite3.Connection, progress: Progress | None = None, afresh: bool = False
+        self, db: sqlite3.Connection, progress: Progress = None, afresh: bool = False
     ) -> None:
         # The goal is fixed first, or a busy writer could keep a search waiting for ever.
         goal = latest_mark(self._store)
@@ -126,9 +126,7 @@ class SearchIndex:
                     self._index(db, sorted(changes.image_ids), progress)
                 db.execute("UPDATE state SET mark = ?", (mark,))
 
-    def _index(
-        self, db: sqlite3.Connection, image_ids: Iterable[str], progress: Progress | None
-    ) -> None:
+    def _index(self, db: sqlite3.Connection, image_ids: Iterable[str], progress: Progress) -> None:
         for image_id in image_ids:
             photo = (bytes.fromhex(image_id),)
             if row := db.execute("SELECT number FROM photos WHERE id = ?", photo).fetchone():

@@ -47,8 +47,9 @@ class Settings:
         """Each setting from its argument, else its `SIGNQA_*` variable, else its default."""
         if min_confidence is None:  # a given 0 overrides the variable
             min_confidence = parse_min_confidence(os.environ.get(MIN_CONFIDENCE_VARIABLE) or 0)
+        default_store = user_data_path("signqa", appauthor=False) / "store"
         return cls(
-            _store(store),
+            local_store(store or os.environ.get(STORE_VARIABLE) or default_store),
             _path(reader, READER_VARIABLE),
             _path(answerer, ANSWERER_VARIABLE),
             device or os.environ.get(DEVICE_VARIABLE) or "auto",
@@ -70,13 +71,14 @@ def _quality(value: str) -> Quality:
     return value
 
 
-def _store(given: StrPath | None) -> Path:
-    # `Path` has left one slash of a URL's two.
-    if re.match(r"[a-z][a-z0-9+]+:/", os.fspath(given or os.environ.get(STORE_VARIABLE, ""))):
+def local_store(folder: StrPath) -> Path:
+    """The absolute path of a store's folder. A URL is refused."""
+    # `Path` may have left one slash of a URL's two.
+    if re.match(r"[a-z][a-z0-9+]+:/", os.fspath(folder)):
         raise BadSetting(
             "the store must be a local folder: run `signqa store merge URL --store DIR` to fill one"
         )
-    return _path(given, STORE_VARIABLE) or user_data_path("signqa", appauthor=False) / "store"
+    return Path(folder).expanduser().absolute()
 
 
 def _path(given: StrPath | None, variable: str) -> Path | None:

@@ -54,9 +54,10 @@ def program() -> Callable[[str], str]:
     """Finds a program that pip cannot install. Its tests are optional, except in CI."""
 
     def find(name: str) -> str:
-        if path := shutil.which(name):
-            return path
-        give_up = pytest.fail if os.environ.get("REQUIRE_PROGRAMS") else pytest.skip
-        give_up(f"{name} is not on PATH")
+        path = shutil.which(name)
+        if path is None:
+            give_up = pytest.fail if os.environ.get("REQUIRE_PROGRAMS") else pytest.skip
+            give_up(f"{name} is not on PATH")
+        return path
 
     return find

@@ -1,3 +1,4 @@
+import csv
 import json
 import re
 import shutil
@@ -5,11 +6,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import openpyxl
 import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
+from featurestore.batch import Batch
+from featurestore.records import Source
+from featurestore.store import FeatureStore
 from signqa import Pipeline, drawing
+from signqa.answer_tables import csv_cell, write_answers
 from signqa.answering.answerer import Answerer
 from signqa.answering.prediction import Evidence, Prediction
 from signqa.cli.main import app
@@ -70,6 +76,62 @@ def test_a_published_layout_keeps_its_ids(cli, sign, stored, tmp_path):
     assert (row["id"], row["image"], row["cached"]) == (0, sign.name, True)
 
 
+def test_every_stored_photo_is_asked_under_each_of_its_names(cli, stored, from_python, tmp_path):
+    answer = {**from_python[2][0], "cached": True}
+    sources = [Source(name, f"/corpus/{name}", "") for name in ("=1+1.jpg", "biển.jpg")]
+    with FeatureStore(stored.parent) as store:
+        store.commit(Batch(sources=[(answer["image_id"], source) for source in sources]))
+    assert cli("answer", "-q", PHONE, "-q", NAME, "-o", "out.csv").returncode == 0
+    with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as file:
+        table = list(csv.DictReader(file))
+    assert [(row["image"], row["question"]) for row in table] == [
+        (name, question) for name in ("'=1+1.jpg", "biển.jpg") for question in (PHONE, NAME)
+    ]
+    assert table[2]["answer"] == "'0903 456 789"
+
+    (tmp_path / "q.csv").write_text(f"image,question\nbiển.jpg,{PHONE}\n", "utf-8")
+    assert rows(cli("answer", "q.csv")) == [{"image": "biển.jpg", "question": PHONE, **answer}]
+    assert "No such file" in cli("answer", "q.csv", "--images", ".").stderr
+
+
+RISKY = [
+    "=1+1",
+    "+84 903",
+    "-5",
+    "@x",
+    " =1",
+    "0903456789",
+    "1/2",
+    "25.000đ",
+    "1e5",
+    "May 10",
+    "'a",
+]
+
+
+def test_a_csv_guards_only_what_a_spreadsheet_would_change():
+    assert [csv_cell(text) for text in RISKY] == [f"'{text}" for text in RISKY]
+    assert csv_cell("a;=1;b") == "a;'=1;b"
+    plain = ["25 Nguyễn Huệ", "PHỞ - CƠM", "001.jpg", "", 0.5, None]
+    assert [csv_cell(cell) for cell in plain] == plain
+
+
+def test_a_sheet_holds_text_as_text(tmp_path):
+    texts = [*RISKY, "{=1}", "https://example.com"]
+    write_answers(({"answer": text, "confidence": 0.5} for text in texts), tmp_path / "out.xlsx")
+    _, *table = openpyxl.load_workbook(tmp_path / "out.xlsx").active.rows
+    assert [(row[2].value, row[2].data_type, row[3].value) for row in table] == [
+        (text, "s", 0.5) for text in texts
+    ]
+
+
+def test_an_interrupted_table_leaves_the_old_one(tmp_path):
+    (old := tmp_path / "out.csv").write_text("old")
+    with pytest.raises(ZeroDivisionError):
+        write_answers(({"answer": 1 / number} for number in (1, 0)), old)
+    assert (list(tmp_path.iterdir()), old.read_text()) == ([old], "old")
+
+
 def test_evaluate_scores_what_ask_answers(cli, stored, from_python, tmp_path):
     rows_in = [
         ("sign.jpg", PHONE, from_python[2][0]["answer"], "phone", "Huế"),
@@ -98,14 +160,6 @@ def test_evaluate_scores_what_ask_answers(cli, stored, from_python, tmp_path):
     strict = cli("evaluate", "gold.json", SIGNQA_MIN_CONFIDENCE="1")
     assert (strict.returncode, strict.stderr) == (0, "")
     assert re.search(r"^phone +1 +0\.0 .*^answerable +2 +100\.0$", strict.stdout, re.M | re.S)
-
-
-def test_precompute_skips_stored_photos_and_outlasts_broken_ones(cli, stored, tmp_path):
-    Image.new("RGB", (32, 32)).save(tmp_path / "new.png")
-    result = cli("precompute", ".", "--json")
-    assert (result.returncode, rows(result)) == (1, [{"read": 1, "cached": 1, "failed": 1}])
-    assert result.stderr.startswith("signqa: cut.jpg: ")
-    assert rows(cli("store", "stats", "--json"))[0]["images"] == 2
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,25 @@
-import struct
-import zlib
+from contextlib import suppress
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+from msgspec.msgpack import encode
 
-from featurestore.codec import make_key, pack_reading, split_key, unpack_reading
-from featurestore.errors import DamagedRecord
+from featurestore.batch import Batch
+from featurestore.codec import (
+    make_key,
+    pack_arrays,
+    pack_reading,
+    seal,
+    unpack_arrays,
+    unpack_features,
+    unpack_reading,
+)
+from featurestore.errors import DamagedRecord, UnsupportedFormat
 from featurestore.records import Line, Reading
+from tests.stores.samples import ARRAYS, sample
 
 KEY = make_key("ab" * 32, "c0de")
 
@@ -35,33 +47,54 @@ def test_a_flipped_bit_or_a_cut_is_noticed(reading, data):
             unpack_reading(KEY, damaged)
 
 
-@given(st.binary(max_size=200))
-def test_noise_with_a_good_checksum_is_refused_or_is_a_whole_record(body):
-    record = struct.pack("<I", zlib.crc32(KEY + body)) + body
-    try:
-        reading = unpack_reading(KEY, record)
-    except DamagedRecord:
-        return
-    assert len(pack_reading(KEY, reading)) == len(record)
+kinds = hnp.floating_dtypes() | hnp.integer_dtypes() | hnp.boolean_dtypes()
+shapes = hnp.array_shapes(min_dims=0, min_side=0)
+
+
+@given(st.dictionaries(st.text(), hnp.arrays(kinds, shapes).map(np.transpose), max_size=3))
+def test_arrays_come_back_exactly_and_aligned(arrays):
+    found = unpack_arrays(KEY, pack_arrays(KEY, arrays))
+    assert list(found) == list(arrays)
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(found[name], array, strict=True)
+        assert found[name].flags.aligned and not found[name].flags.writeable
+
+
+@given(st.sampled_from([pack_reading(KEY, Reading(1, 1, ())), pack_arrays(KEY, ARRAYS)]), st.data())
+def test_noise_with_a_good_checksum_is_refused_or_is_a_whole_record(record, data):
+    body = bytearray(record[8:])
+    body[data.draw(st.integers(0, len(body) - 1))] = data.draw(st.integers(0, 255))
+    with suppress(DamagedRecord):
+        assert isinstance(unpack_features(KEY, seal(KEY, bytes(body))), Reading | dict)
+
+
+@pytest.mark.parametrize("entry", [("a", "|O", [1]), ("a", "<f2", [999]), ("a", "((,", [1])])
+def test_an_array_cannot_hold_objects_or_reach_past_its_record(entry):
+    header = encode([entry])
+    record = seal(KEY, b"A" + len(header).to_bytes(4, "little") + header + bytes(64))
+    with pytest.raises(DamagedRecord, match="does not parse"):
+        unpack_arrays(KEY, record)
+
+
+@given(st.data())
+def test_a_cut_or_changed_batch_is_refused(data):
+    packed = sample().to_bytes()
+    position = data.draw(st.integers(0, len(packed) - 1))
+    changed = packed[:position] + bytes([packed[position] ^ 0x40]) + packed[position + 1 :]
+    for damaged in (changed, packed[:position]):
+        with pytest.raises(DamagedRecord):
+            Batch.from_bytes(damaged)
+
+
+def test_a_newer_batch_is_refused_as_newer():
+    with pytest.raises(UnsupportedFormat, match="format 2"):
+        Batch.from_bytes(sample().to_bytes().replace(b"batch 001", b"batch 002"))
 
 
 def test_a_record_under_another_key_is_refused():
     record = pack_reading(KEY, Reading(1, 1, ()))
     with pytest.raises(DamagedRecord, match="ac" * 32):
         unpack_reading(make_key("ac" * 32, "c0de"), record)
-
-
-def test_format_1_keeps_its_bytes():
-    line = Line("Phở", ((1, 2), (3, 4), (5, 6), (7, -8)), 0.5, (9, 10, 11), (12, 13, 14))
-    body = bytes.fromhex(
-        "80020000 e0010000 01000000"
-        "01000000 02000000 03000000 04000000 05000000 06000000 07000000 f8ffffff"
-        "000000000000e03f 090a0b 0c0d0e 05000000 5068e1bb9f"
-    )
-    assert KEY == b"\xab" * 32 + b"\xc0\xde"
-    assert split_key(KEY) == ("ab" * 32, "c0de")
-    checksum = zlib.crc32(KEY + body).to_bytes(4, "little")
-    assert pack_reading(KEY, Reading(640, 480, (line,))) == checksum + body
 
 
 @pytest.mark.parametrize("image_id", ["", "ab", "ab" * 33, "zz" * 32, "ab" * 32 + "\n"])

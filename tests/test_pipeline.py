@@ -1,5 +1,7 @@
 import hashlib
+import io
 import threading
+import time
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -7,8 +9,20 @@ from dataclasses import replace
 import pytest
 from PIL import ExifTags, Image
 
+from featurestore.batch import Batch
+from featurestore.errors import UploadLimit
+from featurestore.records import Source
 from signqa import Pipeline
-from signqa.errors import BadImage, BadQuestion, BadSetting, ModelFailure, UnknownImage
+from signqa.bundle import BUILT_IN
+from signqa.cached_reader import Stored, Upload
+from signqa.errors import (
+    AmbiguousName,
+    BadImage,
+    BadQuestion,
+    BadSetting,
+    ModelFailure,
+    UnknownImage,
+)
 from signqa.reading.reader import Reader
 
 QUESTIONS = ["Số điện thoại là gì?", "Quán tên gì?", "Quán bán gì?", "Địa chỉ của quán ở đâu?"]
@@ -109,6 +123,96 @@ def test_another_fingerprint_is_not_served(pipeline, strip):
             other.read(whole.image_id)
         assert not other.read(strip).cached
     assert pipeline.read(strip).reading == whole.reading
+
+
+def test_a_crop_never_stands_in_for_its_photo(strip, tmp_path):
+    with Pipeline(tmp_path, crop=True) as cropping:
+        image_id = cropping.read(strip).image_id
+    with Pipeline(tmp_path) as pipeline, pytest.raises(UnknownImage):
+        pipeline.lookup(image_id)
+
+
+def test_after_an_upgrade_an_id_answers_from_its_file_or_marked(strip, tmp_path, reads):
+    data = strip.read_bytes()
+    with Pipeline(tmp_path, quality="fast") as old, Pipeline(tmp_path) as new:
+        local, uploaded = old.read_batch([data, Upload(data + b"0")])
+        model = old.reader.fingerprint
+        assert new.read(local.image_id) == replace(local, cached=True, stale_model=model)
+        assert new.ask(local.image_id, QUESTIONS[0]).to_json()["stale_model"] == model
+        assert new.lookup(uploaded.image_id).refreshable
+        assert len(reads) == 2
+        refreshed = new.read(Stored(uploaded.image_id))
+        assert new.lookup(uploaded.image_id) == replace(refreshed, cached=True)
+        assert refreshed == replace(new.read(data), image_id=uploaded.image_id)
+        assert "stale_model" not in refreshed.to_json()
+        new.store.expire(time.time())
+        assert list(new.store.image_ids()) == [local.image_id]
+
+
+def test_an_upload_is_kept_without_its_location_under_its_own_id(strip, tmp_path):
+    exif, file = Image.Exif(), io.BytesIO()
+    exif.get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSLatitudeRef] = "N"
+    with Image.open(strip) as image:
+        image.save(file, "JPEG", exif=exif)
+    with Pipeline(tmp_path) as pipeline:
+        image_id = pipeline.read(Upload(file.getvalue())).image_id
+        kept = pipeline.store.kept_photo(image_id)
+    assert image_id == hashlib.sha256(file.getvalue()).hexdigest()
+    with Image.open(io.BytesIO(kept)) as image, Image.open(file) as original:
+        assert original.getexif().get_ifd(ExifTags.IFD.GPSInfo)
+        assert not image.getexif().get_ifd(ExifTags.IFD.GPSInfo)
+        assert image.tobytes() == original.tobytes()
+
+
+def test_an_upload_that_is_not_kept_is_still_answered(strip, tmp_path):
+    data = strip.read_bytes()
+    with Pipeline(tmp_path, upload_limit=len(data) + 4000) as pipeline:
+        before = (pipeline.store.path / "data.mdb").read_bytes()
+        private = pipeline.ask(Upload(data, keep=False), QUESTIONS[0])
+        assert private.to_json()["stored"] is False
+        assert (tmp_path / "data.mdb").read_bytes() == before
+        kept, refused, again = pipeline.read_batch(map(Upload, (data, data + b"0", data)))
+        assert [result.stored for result in (kept, refused, again)] == [True, False, True]
+        assert isinstance(refused.refusal, UploadLimit)
+        assert refused.reading == kept.reading
+        assert list(pipeline.store.image_ids()) == [private.image_id]
+
+
+def test_a_corpus_name_finds_its_photo_and_never_a_file(pipeline, sign, strip):
+    def give_name(result, name, location):
+        pipeline.store.commit(Batch(sources=[(result.image_id, Source(name, location, ""))]))
+
+    whole, part = pipeline.read_batch([sign, strip])
+    give_name(whole, "biển/1.jpg", "/a/biển/1.jpg")
+    give_name(whole, str(strip), "/a/strip")
+    assert pipeline.read("biển/1.jpg").image_id == whole.image_id
+    assert pipeline.read(str(strip)).image_id == part.image_id
+    assert pipeline.read(Stored(str(strip))).image_id == whole.image_id
+    pipeline.read(Upload(sign.read_bytes()))
+    assert pipeline.store.kept_photo(whole.image_id) is None  # the corpus has it
+    give_name(part, "biển/1.jpg", "/b/biển/1.jpg")
+    with pytest.raises(AmbiguousName):
+        pipeline.lookup("biển/1.jpg")
+    assert pipeline.lookup("/b/biển/1.jpg").image_id == part.image_id
+
+
+def test_a_popular_photo_is_parsed_once_until_it_changes(pipeline, strip):
+    first = pipeline.read(strip.read_bytes() + b"popular")
+    assert pipeline.lookup(first.image_id).reading is pipeline.lookup(first.image_id).reading
+    pipeline.store.put(
+        {first.image_id: replace(first.reading, lines=())}, pipeline.reader.fingerprint
+    )
+    assert pipeline.lookup(first.image_id).lines == ()
+    pipeline.store.delete(first.image_id)
+    with pytest.raises(UnknownImage):
+        pipeline.lookup(first.image_id)
+
+
+def test_another_answerer_shares_the_store_and_the_reader(pipeline):
+    other = pipeline.with_answerer(BUILT_IN / "answerer")
+    assert (other.store, other.reader) == (pipeline.store, pipeline.reader)
+    assert other.answerer is not pipeline.answerer
+    assert (other.settings.answerer, pipeline.settings.answerer) == (BUILT_IN / "answerer", None)
 
 
 def test_each_quality_has_its_own_records(pipeline, strip, monkeypatch):

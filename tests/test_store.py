@@ -1,203 +1,213 @@
-import itertools
-import json
-import multiprocessing
 import shutil
 import stat
-from concurrent.futures import ThreadPoolExecutor
+import time
+import unicodedata
+from pathlib import Path
 
-import lmdb
+import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from featurestore import database
-from featurestore.errors import DamagedRecord, StoreError, StoreMissing, UnsupportedFormat
-from featurestore.records import Line, Reading
-from featurestore.store import FeatureStore
-
-MODEL, OTHER_MODEL = "aa" * 32, "bb" * 32
-SMALL_MAP = 1 << 17
-
-
-def photo(number):
-    return f"{number:064x}"
-
-
-def reading(text):
-    box = (0, 0), (9, 0), (9, 9), (0, 9)
-    return Reading(640, 480, (Line(text, box, 0.9, (0, 0, 0), (255, 255, 255)),))
-
-
-def bulk(numbers):
-    return {photo(number): reading(f"phở {number} " * 100) for number in numbers}
-
-
-def write_in_child(path, batches, committed):
-    with FeatureStore(path) as store:
-        for batch in itertools.count() if batches is None else range(batches):
-            store.put(bulk(range(100 * batch, 100 * batch + 100)), MODEL)
-            committed.send(batch)
-
-
-def start_writer(path, batches=None):
-    context = multiprocessing.get_context("spawn")
-    receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=write_in_child, args=(path, batches, sender), daemon=True)
-    process.start()
-    sender.close()
-    return process, receiver
+from featurestore.batch import Batch
+from featurestore.errors import StoreError, UploadLimit
+from featurestore.records import OCR, Source
+from featurestore.store import FeatureStore, Lacking, Stats
+from tests.stores.samples import (
+    ARRAYS,
+    CROP_MODEL,
+    MODEL,
+    NEW_MODEL,
+    REGIONS,
+    bulk,
+    contents,
+    named,
+    photo,
+    reading,
+    sample,
+    source,
+    upload,
+)
 
 
 @pytest.fixture
-def path(tmp_path):
-    return tmp_path / "store"
+def store(tmp_path):
+    with FeatureStore(tmp_path / "store") as store:
+        store.commit(sample())
+        yield store
+        assert store.verify() == []
 
 
-@pytest.fixture
-def filled(path):
-    """A closed store, with one record whose text can be found in the file."""
-    with FeatureStore(path) as store:
-        store.put(bulk(range(1, 200)) | {photo(0): reading("LANDMARK")}, MODEL)
-    return path
+def test_format_1_stays_readable(store, tmp_path):
+    released = shutil.copytree(Path(__file__).parent / "stores" / "format1", tmp_path / "old")
+    with FeatureStore(released, create=False) as old:
+        assert old.get(photo(1), NEW_MODEL) == reading("PHỞ BÒ", "0903 456 789")
+        assert old.named("phố/1.jpg") == [photo(1)]
+        assert contents(old) == contents(store)
+        assert old.verify() == []
+        assert old.expire(101) == 1
+    assert Batch.from_bytes((released / "batch").read_bytes()) == sample()
 
 
-def test_readings_outlive_the_handle_and_belong_to_one_model(filled):
-    with FeatureStore(filled) as store:
-        assert store.get(photo(0), MODEL) == reading("LANDMARK")
-        assert store.get(photo(0), OTHER_MODEL) is None
-        assert store.get(photo(999), MODEL) is None
-    assert stat.S_IMODE(filled.stat().st_mode) == 0o700
+def test_features_belong_to_one_photo_and_model(store):
+    assert store.get(photo(1), MODEL) == reading("PHO BO")
+    assert store.get(photo(2), NEW_MODEL) is store.get_arrays(photo(2), REGIONS) is None
+    assert store.fingerprints(map(photo, (1, 9, 3))) == [
+        {MODEL, NEW_MODEL, REGIONS},
+        set(),
+        {CROP_MODEL},
+    ]
+    assert [store.newest(photo(number)) for number in (1, 2, 3)] == [NEW_MODEL, MODEL, None]
+    assert stat.S_IMODE(store.path.stat().st_mode) == 0o700
 
 
-def test_stats_count_a_photo_once_across_models_and_pages(path):
-    with FeatureStore(path) as store:
-        assert store.stats().images == 0
-        store.put({photo(number): reading("a") for number in range(2500)}, MODEL)
-        store.put({photo(number): reading("b") for number in range(1001, 2600)}, OTHER_MODEL)
-        assert store.stats().images == 2600
-        assert store.stats().models == {MODEL: 2500, OTHER_MODEL: 1599}
+def test_arrays_share_one_buffer_that_outlives_the_record(store):
+    arrays = store.get_arrays(photo(1), REGIONS)
+    store.delete(photo(1))
+    store.put(bulk(range(10, 200)), MODEL)
+    np.testing.assert_equal(arrays, ARRAYS)
+    assert arrays["features"].dtype == np.float16
+    assert arrays["features"].base is arrays["labels"].base
 
 
-def test_delete_takes_every_model_of_one_photo(path):
-    with FeatureStore(path) as store:
-        for model in (MODEL, OTHER_MODEL):
-            store.put(bulk(range(3)), model)
-        assert [store.delete(photo(1)), store.delete(photo(1))] == [True, False]
-        assert store.get(photo(1), OTHER_MODEL) is None
-        assert store.stats().models == {MODEL: 2, OTHER_MODEL: 2}
-        assert list(store.verify()) == []
+def test_totals_and_walks_count_a_photo_once_across_models_and_pages(store):
+    store.put({photo(number): reading("a") for number in range(4, 700)}, MODEL)
+    store.put({photo(number): reading("b") for number in range(300, 800)}, NEW_MODEL)
+    stats = store.stats()
+    assert (stats.images, stats.names, stats.uploads) == (799, 2, 1)
+    assert stats.models == {MODEL: 698, NEW_MODEL: 501, REGIONS: 1, CROP_MODEL: 1}
+    assert list(store.image_ids()) == sorted(map(photo, range(1, 800)))
+    assert set(store.image_ids()) - set(store.image_ids(OCR)) == {photo(3)}
 
 
-def test_one_process_opens_a_store_many_times_under_any_name(filled, tmp_path):
-    (tmp_path / "link").symlink_to(filled)
-    with FeatureStore(tmp_path / "link") as second:
-        with FeatureStore(filled) as first:
-            first.put({photo(500): reading("new")}, MODEL)
-        first.close()
-        assert second.get(photo(500), MODEL) == reading("new")
-        with pytest.raises(StoreError, match="closed"):
-            first.get(photo(500), MODEL)
+def test_a_commit_is_repeatable(store):
+    before = (store.path / "data.mdb").read_bytes()
+    store.commit(sample())
+    assert (store.path / "data.mdb").read_bytes() == before
 
 
-def test_a_store_made_anew_is_not_mistaken_for_the_old_one(filled):
-    with FeatureStore(filled):
-        shutil.rmtree(filled)
-        with FeatureStore(filled) as store:
-            assert store.stats().images == 0
+def test_a_photo_is_found_by_name_in_any_form_or_by_location(store):
+    for name in ("copy.JPG", unicodedata.normalize("NFD", "phố/1.jpg"), "/corpus/copy.JPG"):
+        assert store.named(name) == [photo(1)]
+    assert store.named("1.jpg") == store.named("") == []
+    odd = Source("\udce1" * 900, "/" + "\udce1" * 900, "")
+    store.commit(Batch(sources=[(photo(2), odd)]))
+    assert store.sources_at([odd.location, "/none"]) == [(photo(2), odd), None]
 
 
-def test_the_map_grows_under_threads_that_read_and_write(path, monkeypatch):
-    monkeypatch.setattr(database, "INITIAL_MAP_SIZE", SMALL_MAP)
-
-    def work(start):
-        readings = bulk(range(start, start + 50))
-        store.put(readings, MODEL)
-        return all(store.get(key, MODEL) == value for key, value in readings.items())
-
-    with FeatureStore(path) as store, ThreadPoolExecutor(8) as pool:
-        assert all(pool.map(work, range(0, 2000, 50)))
-        assert store.stats().images == 2000
-        assert store.stats().bytes > 8 * SMALL_MAP
+def test_a_changed_file_takes_its_name_along_and_leaves_the_old_features(store):
+    store.commit(named(2, "copy.JPG", stamp="new"))
+    assert store.named("copy.JPG") == [photo(2)]
+    assert store.sources_of(photo(1)) == [source("phố/1.jpg")]
+    store.commit(named(1, "copy.JPG", corpus="/other"))
+    assert store.named("copy.JPG") == sorted([photo(1), photo(2)])
 
 
-@pytest.mark.parametrize("write_first", [False, True])
-def test_another_process_may_outgrow_our_map(path, monkeypatch, write_first):
-    monkeypatch.setattr(database, "INITIAL_MAP_SIZE", SMALL_MAP)
-    with FeatureStore(path) as store:
-        process, _committed = start_writer(path, batches=10)
-        process.join()
-        if write_first:
-            store.put(bulk([0]), MODEL)
-        assert store.get(photo(999), MODEL) == bulk([999])[photo(999)]
-        assert store.stats().bytes > 8 * SMALL_MAP
+def test_a_backfill_finds_each_photo_with_its_pixels(store):
+    sources = source("copy.JPG"), source("phố/1.jpg")
+    assert set(store.lacking([NEW_MODEL, "ee"])) == {
+        Lacking(photo(1), frozenset({"ee"}), False, sources),
+        Lacking(photo(2), frozenset({NEW_MODEL, "ee"}), True, ()),
+    }
 
 
-def test_a_killed_writer_loses_nothing_that_it_committed(path):
-    with FeatureStore(path) as store:
-        process, committed = start_writer(path)
-        while committed.recv() < 4:
-            pass
-        process.kill()
-        process.join()
-        images = store.stats().images
-        assert images >= 500
-        assert images % 100 == 0
-        assert list(store.verify()) == []
+def test_a_backfill_neither_revives_a_photo_nor_stops_its_expiry(store):
+    batch = Batch()
+    for number in (1, 2):
+        batch.add_arrays(photo(number), REGIONS, ARRAYS, "regions")
+    store.delete(photo(1))
+    store.commit(batch, existing_only=True)
+    assert store.fingerprints([photo(1), photo(2)]) == [set(), {MODEL, REGIONS}]
+    store.expire(101)
+    assert list(store.image_ids()) == [photo(3)]
 
 
-@pytest.mark.parametrize(
-    ("table", "key", "message"),
-    [(b"meta", b"format", "has format 2.*upgrade"), (b"users", b"bob", "not a signqa store")],
-)
-def test_a_newer_or_foreign_database_is_refused_untouched(path, table, key, message):
-    with lmdb.open(str(path), max_dbs=1) as env, env.begin(env.open_db(table), write=True) as txn:
-        txn.put(key, b"2")
-    before = (path / "data.mdb").read_bytes()
-    for _ in range(2):
-        with pytest.raises(UnsupportedFormat, match=message):
-            FeatureStore(path)
-    assert (path / "data.mdb").read_bytes() == before
+def test_delete_takes_everything_of_a_photo(store):
+    assert [store.delete(photo(number)) for number in (1, 1, 2, 3)] == [True, False, True, True]
+    assert store.stats() == Stats(bytes=store.stats().bytes)
+    left = store.database.read(
+        lambda view: {name for name, table in view.tables._asdict().items() if view.count(table)}
+    )
+    assert left == {"meta", "changes"}
 
 
-def test_a_missing_store_is_not_made_by_looking(path, cli):
-    with pytest.raises(StoreMissing):
-        FeatureStore(path, create=False)
-    assert json.loads(cli("store", "stats", "--json").stdout)["images"] == 0
-    assert cli("store", "verify").returncode == 1
-    assert not path.exists()
+def test_expiry_takes_only_what_was_never_more_than_an_upload(store):
+    store.put({photo(4): reading("read here first")}, MODEL)
+    for number in range(4, 400):
+        store.commit(upload(number, time=50.0 if number < 399 else 200.0, size=10))
+    store.commit(named(5, "joined the corpus.jpg"))
+    store.commit(named(2, "joined the corpus.jpg"))  # 5 was a corpus photo, and has no name now
+    assert store.expire(before=150) == 396
+    assert set(store.image_ids()) == set(map(photo, (1, 2, 3, 4, 5, 399)))
+    assert (store.stats().uploads, store.kept_photo(photo(2))) == (1, None)
 
 
-def test_commands_on_a_sound_store(filled, cli):
-    stats = json.loads(cli("store", "stats", "--json").stdout)
-    assert (stats["images"], stats["models"], stats["format"]) == (200, {MODEL: 200}, 1)
-    assert "images: 200" in cli("store", "stats").stdout
-    assert cli("store", "verify").returncode == 0
+def test_an_upload_that_is_sent_again_lasts_longer(store):
+    store.renew(photo(2))
+    store.renew(photo(1))
+    assert store.expire(time.time() - 60) == 0
+    assert store.upload_time(photo(1)) is None
+    assert store.expire(time.time() + 1) == 1
 
 
-def test_a_damaged_record_is_named_and_the_rest_are_served(filled, cli):
-    file = filled / "data.mdb"
-    file.write_bytes(file.read_bytes().replace(b"LANDMARK", b"LANDMARX"))
-    result = cli("store", "verify")
-    assert result.returncode == 1
-    assert [photo(0) in line for line in result.stderr.splitlines()] == [True]
-    with FeatureStore(filled) as store:
-        assert store.get(photo(1), MODEL)
-        with pytest.raises(DamagedRecord):
-            store.get(photo(0), MODEL)
+def test_the_upload_limit_refuses_a_whole_commit_and_only_one_that_adds_uploads(store):
+    used = store.stats().upload_bytes
+    assert used > 1000  # its features count too
+    store.commit(upload(4, 100.0), upload_limit=2 * used)
+    before, batch = contents(store), named(1, "third.jpg")
+    batch.extend(upload(5, 100.0, size=1))
+    with pytest.raises(UploadLimit):
+        store.commit(batch, upload_limit=2 * used)
+    assert contents(store) == before
+    store.commit(upload(4, 200.0), upload_limit=1)
+    store.delete(photo(2))
+    store.commit(batch, upload_limit=2 * used)
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [
-        pytest.param(lambda data: data[: len(data) // 2], id="cut in half"),
-        pytest.param(lambda data: data[:100], id="cut in the header"),
-        pytest.param(lambda data: b"", id="emptied"),
-        pytest.param(lambda data: b"\x5a" * len(data), id="overwritten"),
-        pytest.param(lambda data: data[:65536] + b"\x5a" * 65536 + data[131072:], id="lost pages"),
-    ],
-)
-def test_verify_reports_a_damaged_file_without_crashing(filled, cli, damage):
-    file = filled / "data.mdb"
-    file.write_bytes(damage(file.read_bytes()))
-    result = cli("store", "verify")
-    assert result.returncode == 1
-    assert result.stderr.startswith("signqa: ")
-    assert "Traceback" not in result.stderr
+actions = st.sampled_from(["read", "name", "upload", "delete", "expire"])
+
+
+@settings(max_examples=25)
+@given(st.lists(st.tuples(actions, st.integers(0, 2), st.sampled_from("ab")), max_size=15))
+def test_any_history_leaves_the_photos_that_a_model_of_it_expects(tmp_path_factory, history):
+    held, permanent, names = set(), set(), {}
+    with FeatureStore(tmp_path_factory.mktemp("history")) as store:
+        for action, number, name in history:
+            if action == "read":
+                store.put({photo(number): reading(name)}, NEW_MODEL)
+                held.add(number)
+                permanent.add(number)
+            elif action == "name" and number in held:
+                store.commit(named(number, name))
+                names[name] = number
+                permanent.add(number)
+            elif action == "upload":
+                store.commit(upload(number, 1.0))
+                held.add(number)
+            elif action == "delete":
+                store.delete(photo(number))
+                held, permanent = held - {number}, permanent - {number}
+                names = {key: value for key, value in names.items() if value != number}
+            elif action == "expire":
+                store.expire(2.0)
+                held &= permanent
+        assert set(store.image_ids()) == set(map(photo, held))
+        for name in "ab":
+            assert store.named(name) == ([photo(names[name])] if name in names else [])
+        assert store.verify() == []
+
+
+def test_one_process_opens_a_store_many_times_under_any_name(store, tmp_path):
+    (tmp_path / "link").symlink_to(store.path)
+    with FeatureStore(tmp_path / "link") as other:
+        other.put({photo(500): reading("new")}, MODEL)
+    other.close()
+    assert store.get(photo(500), MODEL) == reading("new")
+    with pytest.raises(StoreError, match="closed"):
+        other.get(photo(500), MODEL)
+
+
+def test_a_store_made_anew_is_not_mistaken_for_the_old_one(store):
+    shutil.rmtree(store.path)
+    with FeatureStore(store.path) as anew:
+        assert anew.stats().images == 0

@@ -7,7 +7,7 @@ import warnings
 import typer
 
 from featurestore.errors import StoreError
-from signqa.cli import evaluate, photos, questions, store
+from signqa.cli import evaluate, photos, precompute, questions, search, store
 from signqa.cli.output import print_error
 from signqa.cli.plugins import GroupWithPlugins
 from signqa.errors import SignqaError
@@ -19,7 +19,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (questions.ask, photos.read, questions.answer, evaluate.evaluate, photos.precompute):
+for command in (
+    questions.ask,
+    photos.read,
+    questions.answer,
+    evaluate.evaluate,
+    precompute.precompute,
+    search.search,
+):
     app.command()(command)
 app.add_typer(store.app, name="store")
 

@@ -13,7 +13,7 @@ Store = Annotated[
         "--store",
         envvar=settings.STORE_VARIABLE,
         metavar="DIR",
-        help="The feature store's folder, on a local disk.",
+        help="The feature store's folder, on a local disk: NFS or SMB can corrupt it.",
         show_default="in your data folder",
     ),
 ]

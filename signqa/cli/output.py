@@ -2,7 +2,9 @@
 
 import json
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -17,17 +19,23 @@ def print_error(*parts: object) -> None:
     print(" ".join(": ".join(map(str, ("signqa", *parts))).splitlines()), file=sys.stderr)
 
 
-def with_progress(items: Iterable[Item], total: int, label: str) -> Iterable[Item]:
-    """Shows a bar on a terminal. Call it only while results are not printed to that terminal."""
+@contextmanager
+def progress_bar(label: str, total: int | None) -> Iterator[Callable[[int], object]]:
+    """Shows a bar on a terminal, and gives what advances it. Print no results there meanwhile."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(
-        *columns,
-        console=Console(stderr=True),
-        redirect_stdout=False,
-        transient=True,
-        disable=not sys.stderr.isatty(),
-    ) as progress:
-        yield from progress.track(items, total, description=label)
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, redirect_stdout=False, transient=True) as progress:
+        yield partial(progress.advance, progress.add_task(label, total=total))
+
+
+def with_progress(items: Iterable[Item], total: int, label: str) -> Iterator[Item]:
+    with progress_bar(label, total) as advance:
+        for item in items:
+            yield item
+            advance(1)

@@ -1,24 +1,27 @@
 """`signqa ask` and `signqa answer`."""
 
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import signqa
+from signqa import answer_tables
 from signqa.batching import unwrap
 from signqa.cli import options
 from signqa.cli.output import print_error, print_json, with_progress
+from signqa.cli.store import open_store
 from signqa.errors import SignqaError
-from signqa.question_files import read_questions
+from signqa.outputs import check_output
 from signqa.questions import check_question
 
 NO_ANSWER = "(the photo does not say)"
 
 
 def ask(
-    photo: Annotated[str, typer.Argument(metavar="PHOTO", help="A photo, or a stored id.")],
+    photo: Annotated[str, typer.Argument(metavar="PHOTO", help="A file, id or corpus name.")],
     questions: Annotated[
         list[str], typer.Argument(metavar="QUESTION...", help="Questions, each in quotes.")
     ],
@@ -50,6 +53,10 @@ def ask(
     except SignqaError as error:
         print_error(photo, error)
         raise typer.Exit(1) from error
+    if answers[0].stale_model and not as_json:
+        print_error(
+            photo, f"answered from the text of another reader, {answers[0].stale_model[:12]}"
+        )
     for question, found in zip(questions, answers, strict=True):
         if as_json:
             print_json({"question": question, **found.to_json()})
@@ -61,13 +68,26 @@ def ask(
 
 def answer(
     file: Annotated[
-        Path,
+        Path | None,
         typer.Argument(
-            metavar="QUESTIONS",
+            metavar="[QUESTIONS]",
             help="JSON Lines, JSON or CSV with image and question, or a published layout.",
         ),
-    ],
+    ] = None,
+    questions: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--question",
+            "-q",
+            metavar="TEXT",
+            help="In place of a file: ask this of every stored photo. May be repeated.",
+        ),
+    ] = None,
     images: options.Images = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="OUT.xlsx|csv|jsonl", help="Write a table there."),
+    ] = None,
     _json: Annotated[bool, typer.Option("--json", help="Accepted; this is the default.")] = True,
     store: options.Store = None,
     reader: options.Reader = None,
@@ -76,26 +96,38 @@ def answer(
     quality: options.Quality = None,
     min_confidence: options.MinConfidence = None,
 ) -> None:
-    """Answer a file of questions, printing a JSON object for each, in order."""
-    from signqa.photo_folder import PhotoFolder
+    """Answer a file of questions in order, or ask every stored photo the same."""
+    from signqa import answer_rows
 
-    rows = read_questions(file)
-    folder = PhotoFolder(images or file.parent)
-    queries = [(folder.locate(row.image), row.question) for row in rows]
+    if bool(file) == bool(questions) or (questions and images):
+        raise typer.BadParameter("give either QUESTIONS, with any --images, or --question")
+    if output:
+        check_output(output, answer_tables.SUFFIXES, [file] if file else [])
     failed = False
+
+    def reported(placed: Iterable[tuple[str, answer_rows.Row]]) -> Iterator[answer_rows.Row]:
+        nonlocal failed
+        for place, row in placed:
+            if "error" in row:
+                print_error(place, row["error"])
+                failed = True
+            yield row
+
     with signqa.Pipeline(
         store, reader, answerer, device, quality=quality, min_confidence=min_confidence
     ) as pipeline:
-        outcomes = pipeline.ask_stream(queries)
-        shown = outcomes if sys.stdout.isatty() else with_progress(outcomes, len(rows), "Answering")
-        for row, outcome in zip(rows, shown, strict=True):
-            asked: dict[str, object] = {"image": row.image, "question": row.question}
-            if row.id is not None:
-                asked["id"] = row.id
-            if isinstance(outcome, SignqaError):
-                print_error(file, row.place, row.image, outcome)
-                print_json({**asked, "error": str(outcome)})
-                failed = True
-            else:
-                print_json(asked | outcome.to_json())
+        if file:
+            total, placed = answer_rows.of_file(pipeline, file, images)
+        else:
+            open_store(store).close()
+            total, placed = answer_rows.of_store(pipeline, questions or [])
+        rows = reported(placed)
+        if output or not sys.stdout.isatty():
+            rows = with_progress(rows, total, "Answering")
+        if output:
+            answer_tables.check_row_count(output, total)
+            answer_tables.write_answers(rows, output)
+        else:
+            for row in rows:
+                print_json(row)
     raise typer.Exit(int(failed))

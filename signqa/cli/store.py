@@ -1,16 +1,29 @@
 """`signqa store`."""
 
+from contextlib import ExitStack
 from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
+import signqa
+from featurestore import export as tables
+from featurestore import maintenance
 from featurestore.errors import StoreMissing
 from featurestore.store import FeatureStore, Stats
 from signqa.cli import options
-from signqa.cli.output import print_error, print_json
-from signqa.settings import Settings
+from signqa.cli.output import print_error, print_json, progress_bar, with_progress
+from signqa.errors import SignqaError, UnknownImage
+from signqa.outputs import check_output, replacing
+from signqa.settings import Settings, local_store
 
-app = typer.Typer(help="Inspect the feature store.", no_args_is_help=True)
+app = typer.Typer(help="Inspect and maintain the feature store.", no_args_is_help=True)
+
+
+def open_store(path: Path | None) -> FeatureStore:
+    """One that exists: a mistyped folder must not pass for an empty store."""
+    return FeatureStore(Settings.resolve(path).store, create=False)
 
 
 @app.command()
@@ -18,7 +31,7 @@ def stats(as_json: options.Json = False, store: options.Store = None) -> None:
     """Count the stored photos."""
     path = Settings.resolve(store).store
     try:
-        with FeatureStore(path, create=False) as opened:
+        with open_store(path) as opened:
             found = opened.stats()
     except StoreMissing as error:  # as before the first photo: worth a note, but not a failure
         print_error(error)
@@ -28,17 +41,151 @@ def stats(as_json: options.Json = False, store: options.Store = None) -> None:
         return
     print(f"path: {path}\nformat: {found.format}\nbytes: {found.bytes}\nimages: {found.images}")
     for fingerprint, count in found.models.items():
-        print(f"  read by {fingerprint[:12]}: {count}")
+        print(f"  {found.roles[fingerprint]} by {fingerprint[:12]}: {count}")
+    print(f"corpus names: {found.names}\nuploads: {found.uploads} ({found.upload_bytes} bytes)")
 
 
 @app.command()
 def verify(store: options.Store = None) -> None:
-    """Check the store's structure and every record's checksum."""
-    damaged = False
-    with FeatureStore(Settings.resolve(store).store, create=False) as opened:
-        for problem in opened.verify():
-            print_error(opened.path, problem)
-            damaged = True
-    if damaged:
-        raise typer.Exit(1)
+    """Check the store's structure, every checksum, and its indexes and totals."""
+    with open_store(store) as opened:
+        _fail_on(opened.verify(), opened.path)
     print(f"{opened.path}: no damage found")
+
+
+@app.command()
+def delete(
+    photos: Annotated[list[str], typer.Argument(metavar="ID_OR_NAME...", help="Stored photos.")],
+    store: options.Store = None,
+) -> None:
+    """Remove photos with all their features, names and kept files."""
+    from signqa.search import SearchIndex
+    from signqa.stored_photos import identify
+
+    with open_store(store) as opened:
+        image_ids, unknown = set[str](), []
+        for photo in photos:
+            try:
+                image_id = identify(opened, photo)
+                if not (opened.models_of(image_id) or opened.sources_of(image_id)):
+                    raise UnknownImage("the store has no such photo")
+                image_ids.add(image_id)
+            except UnknownImage as error:
+                unknown.append(f"{photo}: {error}")
+        opened.delete(*image_ids)
+        print(f"{len(image_ids)} deleted; `signqa store compact` erases the bytes")
+        if (index := SearchIndex(opened)).file.exists():
+            index.update()
+    _fail_on(unknown)
+
+
+@app.command()
+def merge(
+    sources: Annotated[
+        list[str],
+        typer.Argument(metavar="DIR_OR_URL...", help="Other stores, or precompute's shards."),
+    ],
+    store: options.Store = None,
+) -> None:
+    """Add everything in other stores to this one."""
+    from featurestore.shards import read_batches
+    from featurestore.shards.urls import is_url
+
+    path, damaged = Settings.resolve(store).store, list[str]()
+    with ExitStack() as stack:
+        # All are opened first, so that a slip in any of them changes nothing.
+        opened = [
+            read_batches(name) if is_url(name) else stack.enter_context(open_store(Path(name)))
+            for name in sources
+        ]
+        target = stack.enter_context(FeatureStore(path))
+        advance = stack.enter_context(progress_bar("Merging", None))
+        before = target.stats().images
+        for source in opened:
+            if isinstance(source, FeatureStore):
+                copied = maintenance.merge(source, target, advance)
+                damaged += (f"{source.path}: left out: {fault}" for fault in copied.damaged)
+                continue
+            for batch in source:
+                target.commit(batch)
+                advance(len({record.image_id for record in batch.records}))
+        after = target.stats().images
+    print(f"{after - before} photos added; {path} has {after}")
+    _fail_on(damaged)
+
+
+@app.command()
+def compact(
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="DIR",
+            help="Write a backup there, and leave the store, which may be in use, as it is.",
+        ),
+    ] = None,
+    drop_old: Annotated[
+        bool,
+        typer.Option(
+            "--drop-old",
+            help="Keep one model's features per photo and role: this reader's, else the newest.",
+        ),
+    ] = False,
+    store: options.Store = None,
+    reader: options.Reader = None,
+    quality: options.Quality = None,
+) -> None:
+    """Rewrite the store without free space or any trace of deleted photos."""
+    from signqa.search import SearchIndex
+
+    with open_store(store) as opened:
+        path, before, indexed = opened.path, opened.stats(), SearchIndex(opened).file.exists()
+    current = None
+    if drop_old:
+        current = [signqa.Pipeline(store, reader, quality=quality).reader.fingerprint]
+    with progress_bar("Compacting", before.images) as advance:
+        if output:
+            copied = maintenance.back_up(path, local_store(output), current, advance)
+        else:
+            copied = maintenance.compact(path, current, advance)
+    with open_store(output or path) as result:
+        dropped = f", {copied.dropped} old records dropped" if drop_old else ""
+        sizes = f"{before.bytes} bytes to {result.stats().bytes}"
+        print(f"{result.path}: {copied.images} photos, {sizes}{dropped}")
+        if indexed and not output:
+            with progress_bar("Indexing", copied.images) as advance:
+                SearchIndex(result).update(advance)
+    _fail_on(copied.damaged, "left out")
+
+
+@app.command()
+def export(
+    output: Annotated[Path, typer.Argument(metavar="OUT.parquet|OUT.jsonl")],
+    features: Annotated[
+        str | None,
+        typer.Option(metavar="ROLE,...", help="Such as ocr,regions.", show_default="all"),
+    ] = None,
+    store: options.Store = None,
+) -> None:
+    """Write the features to a table, a row per photo and model."""
+    check_output(output, (".parquet", ".jsonl"), inputs=())
+    write = tables.write_parquet if output.suffix.lower() == ".parquet" else tables.write_jsonl
+    roles, damaged = (features or "").replace(",", " ").split(), list[str]()
+    with open_store(store) as opened:
+        found = opened.stats()
+        if absent := [role for role in roles if role not in found.roles.values()]:
+            held = ", ".join(sorted(set(found.roles.values()))) or "none"
+            raise SignqaError(f"the store has no {absent[0]} features; it has {held}")
+        image_ids = with_progress(opened.image_ids(), found.images, "Exporting")
+        with replacing(output) as draft:
+            count = write(tables.rows(opened, image_ids, roles, damaged), draft)
+    print(f"{output}: {count} rows")
+    _fail_on(damaged, "left out")
+
+
+def _fail_on(faults: list[str], *context: object) -> None:
+    for fault in faults:
+        print_error(*context, fault)
+    if faults:
+        raise typer.Exit(1)

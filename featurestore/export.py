@@ -1,0 +1,103 @@
+"""The store's features as a table, a row per photo and model."""
+
+import base64
+import json
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import to_builtins
+
+from featurestore.codec import make_key, unpack_features
+from featurestore.records import Reading
+from featurestore.store import FeatureStore
+from featurestore.verify import noting_damage
+
+Row = dict[str, Any]
+
+_GROUP_ROWS, _GROUP_BYTES = 16384, 64 << 20
+
+
+def rows(
+    store: FeatureStore, image_ids: Iterable[str], roles: Collection[str], damaged: list[str]
+) -> Iterator[Row]:
+    """Of these roles, or of all if none is given. Unreadable records are noted in `damaged`."""
+    for image_id in image_ids:
+        sources = store.sources_of(image_id)
+        for model, role in store.models_of(image_id).items():
+            key = make_key(image_id, model)
+            if (roles and role not in roles) or (record := store.record(key)) is None:
+                continue
+            with noting_damage(damaged):
+                yield {
+                    "image_id": image_id,
+                    "names": [_printable(source.name) for source in sources],
+                    "locations": [_printable(source.location) for source in sources],
+                    "model": model,
+                    "role": role,
+                    **_feature_columns(key, record),
+                }
+
+
+def write_jsonl(table: Iterable[Row], path: Path) -> int:
+    """Returns the number of rows. An array's bytes become base64."""
+    count = 0
+    with path.open("w", encoding="utf-8") as file:
+        for row in table:
+            file.write(json.dumps(row, ensure_ascii=False, default=_base64) + "\n")
+            count += 1
+    return count
+
+
+def write_parquet(table: Iterable[Row], path: Path) -> int:
+    """Returns the number of rows."""
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetWriter
+
+    text, numbers = pa.string(), pa.list_(pa.int32())
+    line = {"text": text, "box": pa.list_(numbers), "confidence": pa.float64()}
+    line |= {"text_colour": numbers, "background_colour": numbers}
+    array = {"name": text, "dtype": text, "shape": pa.list_(pa.int64()), "data": pa.binary()}
+    schema = pa.schema(
+        {"image_id": text, "names": pa.list_(text), "locations": pa.list_(text)}
+        | {"model": text, "role": text, "width": pa.int32(), "height": pa.int32()}
+        | {"lines": pa.list_(pa.struct(line)), "arrays": pa.list_(pa.struct(array))}
+    )
+    count = 0
+    with path.open("wb") as file, ParquetWriter(file, schema, compression="zstd") as writer:
+        for group in _groups(table):
+            writer.write_table(pa.Table.from_pylist(group, schema))
+            count += len(group)
+    return count
+
+
+def _feature_columns(key: bytes, record: bytes) -> Row:
+    features = unpack_features(key, record)
+    if isinstance(features, Reading):
+        return dict(to_builtins(features))
+    return {
+        "arrays": [
+            {"name": name, "dtype": array.dtype.str, "shape": array.shape, "data": array.tobytes()}
+            for name, array in features.items()
+        ]
+    }
+
+
+def _groups(table: Iterable[Row]) -> Iterator[list[Row]]:
+    group, size = [], 0
+    for row in table:
+        group.append(row)
+        size += sum(len(array["data"]) for array in row.get("arrays", ()))
+        if len(group) >= _GROUP_ROWS or size >= _GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def _printable(name: str) -> str:
+    return name.encode(errors="backslashreplace").decode()
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()

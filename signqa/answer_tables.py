@@ -1,0 +1,85 @@
+"""Writes answers to a file. What a sign says stays text in a spreadsheet."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from signqa.errors import SignqaError
+from signqa.outputs import replacing
+
+Row = Mapping[str, Any]
+Cell = str | float | None
+
+SUFFIXES = (".xlsx", ".csv", ".jsonl")
+COLUMNS = (
+    *("image", "question", "answer", "confidence", "evidence"),
+    *("image_id", "stale_model", "id", "error"),
+)
+SHEET_ROWS = (1 << 20) - 1  # below the header
+
+# Where the list separator is a semicolon, as in Vietnam, a cell may start in mid-text.
+_FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@'])""")
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_CONVERTED = re.compile(
+    rf"(?=.*\d)(?:[\d\s.,:/%$€₫đ()+e-]|[ap]m|{_MONTH})*+|\s*(?:true|false)\s*", re.IGNORECASE
+)
+
+
+def check_row_count(path: Path, count: int) -> None:
+    if path.suffix.lower() == ".xlsx" and count > SHEET_ROWS:
+        raise SignqaError(f"a sheet holds {SHEET_ROWS:,} rows: write .csv or .jsonl instead")
+
+
+def write_answers(rows: Iterable[Row], path: Path) -> None:
+    """The suffix picks the format."""
+    with replacing(path) as draft:
+        if path.suffix.lower() == ".xlsx":
+            _write_sheet(rows, draft)
+        elif path.suffix.lower() == ".csv":
+            # Excel takes a file without the byte-order mark for the system's code page.
+            with draft.open("w", -1, "utf-8-sig", "backslashreplace", newline="") as file:
+                csv.writer(file).writerows(map(csv_cell, cells) for cells in _table(rows))
+        else:
+            with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+                file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+def csv_cell(cell: Cell) -> Cell:
+    """CSV has no types, so an apostrophe guards what would become a formula, number or date."""
+    if not isinstance(cell, str):
+        return cell
+    guarded = _FORMULA.sub(r"\1'", cell)
+    return f"'{guarded}" if _CONVERTED.fullmatch(guarded) else guarded
+
+
+def _table(rows: Iterable[Row]) -> Iterator[list[Cell]]:
+    yield list(COLUMNS)
+    for row in rows:
+        cells = {name: None if row.get(name) is None else str(row[name]) for name in COLUMNS}
+        evidence = " | ".join(item["text"] for item in row.get("evidence", ()))
+        yield list({**cells, "confidence": row.get("confidence"), "evidence": evidence}.values())
+
+
+def _write_sheet(rows: Iterable[Row], path: Path) -> None:
+    from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
+
+    book = Workbook(path, {"constant_memory": True, "use_zip64": True, "tmpdir": path.parent})
+    sheet, as_text = book.add_worksheet("answers"), book.add_format({"num_format": "@"})
+    sheet.freeze_panes(1, 0)
+    sheet.set_column(0, COLUMNS.index("evidence"), 32)
+    for number, cells in enumerate(_table(rows)):
+        check_row_count(path, number)
+        for column, cell in enumerate(cells):
+            if isinstance(cell, str):
+                text = cell.encode(errors="backslashreplace").decode()
+                sheet.write_string(number, column, text, as_text)
+            elif cell is not None:
+                sheet.write_number(number, column, cell)
+    try:
+        book.close()
+    except FileCreateError as error:
+        raise SignqaError(f"cannot write the sheet: {error}") from error
