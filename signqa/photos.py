@@ -1,8 +1,10 @@
 """The ways to name a photo, and finding photos on disk."""
 
 import os
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
 from signqa import images
 from signqa.errors import BadImage
@@ -24,30 +26,81 @@ def load(photo: Photo) -> bytes:
         with Path(photo).open("rb") as file:
             # One byte past the limit is enough to refuse the file.
             data = file.read(images.MAX_BYTES + 1)
-    except OSError as error:
-        raise BadImage(f"cannot open the photo: {error.strerror}") from error
-    except ValueError as error:  # a NUL in the name
-        raise BadImage(f"cannot open the photo: {error}") from error
+    except (OSError, ValueError) as error:  # the latter for a NUL in the name
+        raise cannot_open(error) from error
     images.check_byte_count(len(data))
     return data
+
+
+def read_within_limit(file: IO[bytes], size: int) -> bytes:
+    """For a file whose size is known. Raises `ImageTooLarge` without reading it."""
+    images.check_byte_count(size)
+    return file.read(size)
+
+
+def cannot_open(error: Exception) -> BadImage:
+    return BadImage(f"cannot open the photo: {reason(error)}")
+
+
+def reason(error: Exception) -> str:
+    """In one line, and without the file's name."""
+    return getattr(error, "strerror", None) or " ".join(str(error).split())
+
+
+def is_hidden(name: str) -> bool:
+    """Hidden files and folders hold thumbnails and macOS's `._` companions, not photos."""
+    return name.startswith(".") and name != ".."
+
+
+def is_photo(name: str) -> bool:
+    return name[name.rfind(".") :].lower() in SUFFIXES and not is_hidden(name)
+
+
+def existing_spelling(name: str, folder: str | Path) -> str:
+    """macOS and Linux keep the same Vietnamese name in different Unicode forms."""
+    forms = name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))
+    return next((form for form in forms if os.path.lexists(Path(folder, form))), name)
 
 
 def find(sources: Iterable[str]) -> Iterator[str]:
     """Each folder's photos, at any depth and in name order; other sources as they are."""
     for source in sources:
         if Path(source).is_dir():
-            yield from _walk(source)
+            # Loading an unreadable folder fails too, so it is reported like a broken photo.
+            yield from (str(Path(path)) for path, _ in walk(source, in_order=True))
         else:
             yield source
 
 
-def _walk(root: str) -> Iterator[str]:
-    unreadable: list[OSError] = []
-    # Hidden entries hold thumbnails and macOS's `._` companions, not photos.
-    for folder, subfolders, names in os.walk(root, onerror=unreadable.append):
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        for path in (Path(folder, name) for name in sorted(names)):
-            if path.suffix.lower() in SUFFIXES and not path.name.startswith("."):
-                yield str(path)
-    # Loading these fails for the same reason, so each is reported like a broken photo.
-    yield from (error.filename for error in unreadable)
+def walk(
+    folder: str, in_order: bool = False, above: tuple[str, ...] = ()
+) -> Iterator[tuple[str, OSError | None]]:
+    """Each photo's path, and each unreadable folder's with its error. Follows links.
+
+    Unless `in_order`, no listing is held, however large the folder.
+    """
+    if (real := os.path.realpath(folder)) in above:
+        return
+    try:
+        with os.scandir(folder) as listing:
+            for entry in sorted(listing, key=_files_first) if in_order else listing:
+                if is_hidden(entry.name):
+                    continue
+                if _is_folder(entry):
+                    yield from walk(entry.path, in_order, (*above, real))
+                # A broken link counts, so that it is reported. A pipe would block for ever.
+                elif is_photo(entry.name) and (entry.is_symlink() or entry.is_file()):
+                    yield entry.path, None
+    except OSError as error:
+        yield folder, error
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link that leads nowhere we may go
+        return False
+
+
+def _files_first(entry: os.DirEntry[str]) -> tuple[bool, str]:
+    return _is_folder(entry), entry.name

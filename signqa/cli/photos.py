@@ -1,6 +1,7 @@
-"""`signqa read` and `signqa precompute`."""
+"""`signqa read`."""
 
-from collections import Counter
+from collections.abc import Iterator
+from itertools import tee
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,7 @@ import typer
 
 import signqa
 from signqa.cli import options
-from signqa.cli.output import print_error, print_json, with_progress
+from signqa.cli.output import print_error, print_json
 from signqa.errors import SignqaError
 
 Sources = Annotated[
@@ -36,13 +37,13 @@ def read(
     """Print the text in photos."""
     from signqa.drawing import save_drawing
     from signqa.drawing_files import plan_drawings
-    from signqa.precompute import read_sources
 
     drawings = plan_drawings(sources, draw) if draw else {}
     failed = False
     with signqa.Pipeline(store, reader, device=device, quality=quality, crop=crop) as pipeline:
         # Only the planned photos: a second look at a folder could find the new drawings.
-        for name, outcome in read_sources(pipeline, list(drawings) or sources):
+        names, inputs = tee(_find(list(drawings) or sources))
+        for name, outcome in zip(names, pipeline.read_stream(inputs), strict=True):
             if isinstance(outcome, SignqaError):
                 print_error(name, outcome)
                 failed = True
@@ -60,29 +61,9 @@ def read(
     raise typer.Exit(int(failed))
 
 
-def precompute(
-    sources: Sources,
-    as_json: options.Json = False,
-    store: options.Store = None,
-    reader: options.Reader = None,
-    device: options.Device = None,
-    quality: options.Quality = None,
-) -> None:
-    """Read photos into the store, skipping those that it has."""
+def _find(sources: list[str]) -> Iterator[str]:
     from signqa.photos import find
-    from signqa.precompute import read_sources
 
-    counts = Counter(read=0, cached=0, failed=0)
-    total = sum(1 for _ in find(sources))
-    with signqa.Pipeline(store, reader, device=device, quality=quality) as pipeline:
-        for name, outcome in with_progress(read_sources(pipeline, sources), total, "Reading"):
-            if isinstance(outcome, SignqaError):
-                print_error(name, outcome)
-                counts["failed"] += 1
-            else:
-                counts["cached" if outcome.cached else "read"] += 1
-    if as_json:
-        print_json(counts)
-    else:
-        print("{read} read, {cached} already stored, {failed} failed".format_map(counts))
-    raise typer.Exit(int(counts["failed"] > 0))
+    if next(find(sources), None) is None:
+        raise SignqaError(f"there are no photos in {', '.join(sources)}")
+    return find(sources)

@@ -1,0 +1,87 @@
+"""The part of `FeatureStore` that a precompute job needs, on shards."""
+
+import sqlite3
+import threading
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, Self
+
+from featurestore.batch import Batch
+from featurestore.errors import StoreError
+from featurestore.records import Source
+from featurestore.shards import layout
+from featurestore.shards.folder import ShardFolder
+from featurestore.store import Lacking
+
+_SCHEMA = """
+PRAGMA journal_mode = OFF;
+CREATE TABLE features (id, fingerprint, PRIMARY KEY (id, fingerprint)) WITHOUT ROWID;
+CREATE TABLE sources (id, name, location PRIMARY KEY, stamp) WITHOUT ROWID;
+CREATE INDEX sources_by_id ON sources (id);
+"""
+_PAGE = 1024
+
+
+class ShardStore:
+    """Thread-safe. It knows the shards that were there on opening, and those that it commits."""
+
+    def __init__(self, url: str, create: bool = True) -> None:
+        self._folder = ShardFolder(url, create)
+        self._lock = threading.Lock()
+        # A nameless database spills to a file that goes with the process, however that ends.
+        self._index = sqlite3.connect("", check_same_thread=False)
+        self._index.executescript(_SCHEMA)
+        for index in self._folder.read(layout.read_index, ahead=32):
+            self._remember(index)
+
+    def commit(self, batch: Batch, *, existing_only: bool = False) -> None:
+        """Publishes a shard. Photos never leave shards, so `existing_only` changes nothing."""
+        self._folder.publish(batch)
+        self._remember(layout.Index.of(batch))
+
+    def sources_at(self, locations: Iterable[str]) -> list[tuple[str, Source] | None]:
+        return [next(iter(self._sources("location", place)), None) for place in locations]
+
+    def fingerprints(self, image_ids: Iterable[str]) -> list[set[str]]:
+        query = "SELECT fingerprint FROM features WHERE id = ?"
+        return [{row[0] for row in self._select(query, image_id)} for image_id in image_ids]
+
+    def lacking(self, fingerprints: Collection[str]) -> Iterator[Lacking]:
+        query = f"SELECT DISTINCT id FROM features WHERE id > ? ORDER BY id LIMIT {_PAGE}"
+        page = [""]
+        while page := [row[0] for row in self._select(query, page[-1])]:
+            for image_id, present in zip(page, self.fingerprints(page), strict=True):
+                if missing := frozenset(fingerprints) - present:
+                    sources = tuple(source for _, source in self._sources("id", image_id))
+                    yield Lacking(image_id, missing, False, sources)
+
+    def kept_photo(self, image_id: str) -> None:
+        """Shards hold no uploads."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._index.close()
+
+    def _sources(self, column: str, value: str) -> list[tuple[str, Source]]:
+        rows = self._select(f"SELECT * FROM sources WHERE {column} = ?", value)
+        return [(image_id, Source(*fields)) for image_id, *fields in rows]
+
+    def _select(self, query: str, value: str) -> list[list[str]]:
+        with self._lock:
+            rows = self._index.execute(query, _encoded([value])).fetchall()
+        return [[field.decode(errors="surrogatepass") for field in row] for row in rows]
+
+    def _remember(self, index: layout.Index) -> None:
+        try:
+            with self._lock, self._index:
+                insert = self._index.executemany
+                insert("REPLACE INTO features VALUES (?, ?)", map(_encoded, index.features))
+                insert("REPLACE INTO sources VALUES (?, ?, ?, ?)", map(_encoded, index.sources))
+        except sqlite3.OperationalError as error:
+            raise StoreError(f"cannot index the shards in the temporary folder: {error}") from error
+
+
+def _encoded(row: list[str]) -> list[Any]:
+    """As bytes, since a file's name need not be UTF-8."""
+    return [field.encode(errors="surrogatepass") for field in row]

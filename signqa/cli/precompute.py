@@ -1,0 +1,111 @@
+"""`signqa precompute`."""
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from featurestore.records import OCR
+from signqa import settings
+from signqa.cli import options
+from signqa.cli.output import print_error, print_json
+
+
+def precompute(
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="SOURCE...",
+            help="Folders, photos, tar or zip archives, or .txt lists: paths or s3:// URLs.",
+        ),
+    ] = None,
+    store: Annotated[
+        str | None,
+        typer.Option(
+            envvar=settings.STORE_VARIABLE,
+            metavar="DIR|URL",
+            help="A folder on a local disk, or an s3:// or file:// URL to publish shards to.",
+            show_default="in your data folder",
+        ),
+    ] = None,
+    features: Annotated[
+        str | None,
+        typer.Option(
+            envvar="SIGNQA_FEATURES",
+            metavar="ocr,vit,regions",
+            help="Which features to compute.",
+            show_default="ocr, and those whose bundle is given",
+        ),
+    ] = None,
+    backfill: Annotated[
+        bool,
+        typer.Option("--backfill", help="Take no source: fill in what the stored photos lack."),
+    ] = False,
+    ray_address: Annotated[
+        str | None,
+        typer.Option(
+            envvar="SIGNQA_RAY_ADDRESS", metavar="HOST:PORT|auto", help="Run on this Ray cluster."
+        ),
+    ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(
+            envvar="SIGNQA_WORKERS",
+            min=1,
+            metavar="N",
+            help="Threads here, or model actors on Ray.",
+            show_default="one per core, or per GPU on Ray",
+        ),
+    ] = None,
+    as_json: options.Json = False,
+    reader: options.Reader = None,
+    vision: Annotated[
+        Path | None,
+        typer.Option(envvar="SIGNQA_VISION", metavar="BUNDLE", help="The ViT's folder."),
+    ] = None,
+    regions: Annotated[
+        Path | None,
+        typer.Option(envvar="SIGNQA_REGIONS", metavar="BUNDLE", help="The region model's folder."),
+    ] = None,
+    device: options.Device = None,
+    quality: options.Quality = None,
+) -> None:
+    """Fill the store from a corpus, skipping what is done."""
+    if backfill == bool(sources):
+        raise typer.BadParameter("give either sources or --backfill")
+    from signqa.precompute import job
+    from signqa.precompute.stages import REGIONS, VIT, Models
+
+    bundles = {
+        feature: folder.expanduser().absolute()
+        for feature, folder in [(VIT, vision), (REGIONS, regions)]
+        if folder
+    }
+    chosen = [OCR, *bundles] if features is None else features.lower().replace(",", " ").split()
+    # The job opens the store itself, since it may be a URL.
+    given = settings.Settings.resolve(".", reader, device=device, quality=quality)
+    models = Models(
+        tuple(chosen),
+        given.reader,
+        bundles.get(VIT),
+        bundles.get(REGIONS),
+        given.device,
+        given.quality,
+    )
+    here = f"{Path.cwd()}{os.sep}"
+    counts = job.precompute(
+        sources or None,
+        store,
+        models,
+        ray_address=ray_address,
+        workers=workers,
+        on_failure=lambda failure: print_error(failure.location.removeprefix(here), failure.reason),
+        progress=True,
+    )
+    if as_json:
+        print_json(asdict(counts))
+    else:
+        print(f"{counts.read} read, {counts.cached} already stored, {counts.failed} failed")
+    raise typer.Exit(int(counts.failed > 0))
