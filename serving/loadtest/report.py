@@ -55,6 +55,7 @@ def print_table(steps: Sequence[Step]) -> None:
 def plot(steps: Sequence[Step], goal_ms: float, path: Path) -> None:
     """Latency against throughput, in the format that the file's name gives."""
     from matplotlib.figure import Figure  # slow to import
+    from matplotlib.ticker import LogLocator
 
     answered = [step.total for step in _by_load(steps) if step.total.answers]
     figure = Figure(figsize=(7, 4.2), dpi=130, layout="constrained")
@@ -64,7 +65,9 @@ def plot(steps: Sequence[Step], goal_ms: float, path: Path) -> None:
         axes.plot([total.throughput for total in answered], latencies, marker="o", label=name)
     axes.axhline(goal_ms, color="grey", linestyle="--", label=f"goal, {goal_ms:g} ms")
     axes.set_xlim(left=0)
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.yaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
     axes.grid(alpha=0.3)
     axes.legend()
     figure.savefig(path)

@@ -15,6 +15,8 @@ from serving.loadtest.results import Step
 from serving.loadtest.target import Target
 from serving.loadtest.workload import Call, Sample
 
+_STOPPING = "stopping: waiting for the last replies, then deleting the test's photos"
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -47,9 +49,17 @@ class Session:
         self._bar = self._progress.add_task("")
 
     async def run(self, samples: Sequence[Sample]) -> None:
+        loop = asyncio.get_running_loop()
+
+        # It outlasts the loop, so that a second Ctrl-C cannot cost the report either.
+        def stop(number: int, _: object) -> None:
+            self._target.stopping, self.stopped_by = True, number
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(self._say, _STOPPING)
+
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-                asyncio.get_running_loop().add_signal_handler(number, self._stop, number)
+                signal.signal(number, stop)
         with self._progress:
             async with self._target:
                 await self._apply(await self._prepare(samples))
@@ -99,10 +109,6 @@ class Session:
                 total=self._plan.timing.seconds,
             )
             await asyncio.sleep(0.5)
-
-    def _stop(self, number: int) -> None:
-        self._target.stopping, self.stopped_by = True, number
-        self._say("stopping: waiting for the last replies, then deleting the test's photos")
 
     def _say(self, text: str) -> None:
         with suppress(OSError):  # the terminal may have closed

@@ -22,14 +22,15 @@ function render() {
   $("language").lang = root.lang === "vi" ? "en" : "vi";
   $("status").textContent = status ? text(status) : "";
   $("error").hidden = !fault;
-  if (fault) $("error").textContent = text(fault.code) + (fault.message && ` (${fault.message})`);
+  const cause = fault?.message ? ` (${fault.message})` : "";
+  $("error").textContent = fault ? text(fault.code) + cause : "";
   $("reading").hidden = !photo?.reading;
   $("result").hidden = !answer;
+  $("answer").textContent = answer ? (answer.answer ?? text("noAnswer")) : "";
   if (answer) {
     const none = answer.answer === null;
     $("result").classList.toggle("none", none);
     $("asked").textContent = question;
-    $("answer").textContent = none ? text("noAnswer") : answer.answer;
     $("answer").lang = none ? root.lang : "vi";
     const percent = Math.round(100 * answer.confidence);
     $("confidence").textContent = none ? "" : `${text("confidence")}: ${percent}%`;
@@ -81,6 +82,7 @@ async function proceed() {
   }
   status = null;
   render();
+  if (answer || fault) $(answer ? "result" : "error").scrollIntoView({ block: "nearest" });
 }
 
 /** A question that comes while the photo is on its way does not send it again. */
@@ -95,8 +97,8 @@ function upload(own) {
 function take(file) {
   if (photo) question = null; // it was about the last photo
   photo?.replaced.abort();
-  const keep = $("keep").checked;
-  photo = { file, keep, shown: picture.show(file), replaced: new AbortController() };
+  const replaced = new AbortController();
+  photo = { file, replaced, keep: $("keep").checked, shown: picture.show(file, replaced.signal) };
   // On a phone, focus would raise the keyboard over the photo.
   if (matchMedia("(pointer: fine)").matches) $("question").focus();
   proceed();
@@ -104,7 +106,7 @@ function take(file) {
 
 function askForKey() {
   $("key-form").hidden = false;
-  $("key").select();
+  $("key").focus();
 }
 
 function complain(error) {

@@ -1,16 +1,19 @@
-// The photo, with boxes over it. Browsers turn a photo upright as the server does, so both
-// measure it alike.
+// The photo, with boxes over it. Both are measured in pixels of the upright photo.
+
+import { upright } from "./webp.js";
 
 const [frame, photo, overlay, sketch, boxes, evidence, noPreview, invitation] = [
   "frame", "photo", "overlay", "sketch", "boxes", "evidence", "no-preview", "invitation",
 ].map((id) => document.getElementById(id));
 
 /** Resolves once the photo is on show, or has proved to be in a format that the browser lacks. */
-export async function show(file) {
+export async function show(file, replaced) {
   clear();
-  const url = (photo.src = URL.createObjectURL(file));
+  const source = await upright(file);
+  if (replaced.aborted) return;
+  photo.src = URL.createObjectURL(source);
   const shown = await photo.decode().then(() => true, () => false);
-  if (photo.src !== url) return; // another took its place
+  if (replaced.aborted) return;
   photo.hidden = !shown;
   if (shown) shape(photo.naturalWidth, photo.naturalHeight);
 }
