@@ -8,13 +8,12 @@ import argparse
 import asyncio
 import json
 import sys
-import time
 from collections.abc import Sequence
-from itertools import islice
 
 import uvloop
 
 from benchmarks.common import add_gold_arguments, report
+from benchmarks.serving_cpu import cpu_per_answer
 from benchmarks.serving_setup import OURS, Corpus, Server, running, temporary_corpus
 from serving.loadtest.loops import best, sweep
 from serving.loadtest.report import one_line
@@ -27,7 +26,7 @@ UPLOADERS = 8 * CORES
 # Each peer tries these, and is measured with the one that is fastest on this machine.
 PEERS = {
     "plain": [f"--threads {threads}" for threads in sorted({1, CORES})],
-    "lit": [
+    "litserve": [
         "--workers 1 --fronts 1",
         f"--workers {CORES} --fronts 1",
         f"--workers {CORES} --fronts {CORES}",
@@ -49,7 +48,7 @@ class Bench:
 
     async def peer(self, name: str) -> tuple[Step, str]:
         def command(flags: str) -> list[str]:
-            return [sys.executable, "-m", f"benchmarks.peers.{name}", *flags.split()]
+            return [sys.executable, "-m", f"benchmarks.peers.{name}_server", *flags.split()]
 
         rates = {}
         for flags in PEERS[name]:
@@ -75,34 +74,14 @@ class Bench:
         return [probe, *await sweep(measure, round(0.9 * probe.total.throughput), growth=1.15)]
 
     async def _cpu(self, server: Server) -> dict[str, float | None]:
-        """Milliseconds per answer. The model is timed on both sides, since machines drift."""
-
-        async def served(batch: int, clients: int) -> float:
-            before = server.cpu_seconds()
-            run = server.run(self._corpus.calls(batch), self._seconds)
-            answers = _told(await run.closed_loop(clients)).total.answers
-            return 1000 * (server.cpu_seconds() - before) / answers
-
-        first = self._model_cpu()
-        single, batched = await served(1, BATCH), await served(BATCH, 2)
-        model = (first + self._model_cpu()) / 2
+        seconds = 1.5 * self._seconds
+        model, single = await cpu_per_answer(server, self._corpus, 1, BATCH // 2, seconds)
+        _, batched = await cpu_per_answer(server, self._corpus, BATCH, 2, seconds)
         return {
-            "model_cpu_ms": round(model, 3),
-            "overhead_ms_per_answer": round(single - model, 3),
-            "overhead_ms_per_batch_item": round(batched - model, 3),
+            "model_cpu_ms": model,
+            "overhead_ms_per_answer": single,
+            "overhead_ms_per_batch_item": batched,
         }
-
-    def _model_cpu(self) -> float:
-        """In full batches, its cheapest way: what smaller ones lose counts against the server."""
-        pipeline, answers, spent = self._corpus.pipeline, 0, 0.0
-        answerer, end = pipeline.answerer, time.perf_counter() + self._seconds / 2
-        while time.perf_counter() < end:
-            asked = islice(self._corpus.queries, BATCH)
-            batch = [(pipeline.lookup(photo).reading, question) for photo, question in asked]
-            start = time.process_time()
-            answers += len(answerer.answer(batch))
-            spent += time.process_time() - start
-        return 1000 * spent / answers
 
     async def _overload(self, server: Server, peak: float) -> dict[str, float | None]:
         # The server lets in one burst after a calm spell. The first step uses that up.
@@ -154,21 +133,17 @@ def _row(server: str, settings: str, step: Step) -> dict[str, object]:
     }
 
 
-async def compare(bench: Bench) -> None:
+async def compare(bench: Bench, with_peers: bool) -> None:
     ours, figures = await bench.ours()
-    plain, plain_flags = await bench.peer("plain")
-    lit, lit_flags = await bench.peer("lit")
-    figures["vs_plain"] = round(ours.total.throughput / plain.total.throughput, 2)
-    figures["vs_litserve"] = round(ours.total.throughput / lit.total.throughput, 2)
+    rows = [_row("signqa", "defaults", ours)]
+    for name in PEERS if with_peers else ():
+        step, flags = await bench.peer(name)
+        rows.append(_row(name, flags, step))
+        figures[f"vs_{name}"] = round(ours.total.throughput / step.total.throughput, 2)
     for name, value in figures.items():
         print(f"{name.replace('_', ' ')}: {value}")
-    rows = [
-        _row("signqa", "defaults", ours),
-        _row("FastAPI, eager PyTorch", plain_flags, plain),
-        _row("LitServe", lit_flags, lit),
-    ]
     report(rows)
-    print(json.dumps(figures))
+    print(json.dumps({"answers_per_second": ours.total.throughput} | figures))
 
 
 def main() -> None:
@@ -176,9 +151,10 @@ def main() -> None:
     add_gold_arguments(parser)
     parser.add_argument("--photos", type=int, default=64, help="use the first N photos")
     parser.add_argument("--seconds", type=float, default=5, help="each step's length")
+    parser.add_argument("--only-ours", action="store_true", help="leave out the peers")
     args = parser.parse_args()
     with temporary_corpus(args) as corpus:
-        uvloop.run(compare(Bench(corpus, args.seconds)))
+        uvloop.run(compare(Bench(corpus, args.seconds), not args.only_ours))
 
 
 if __name__ == "__main__":
