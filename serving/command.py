@@ -15,8 +15,8 @@ _SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 60
 
 
 def _option(name: str, metavar: str | None, help: str, **more: Any) -> Any:
-    variable = "SIGNQA_" + name.upper().replace("-", "_")
-    return typer.Option(f"--{name}", metavar=metavar, help=help, **{"envvar": variable} | more)
+    more.setdefault("envvar", "SIGNQA_" + name.upper().replace("-", "_"))
+    return typer.Option(f"--{name}", metavar=metavar, help=help, **more)
 
 
 Host = Annotated[str, _option("host", "ADDRESS", "The address to listen on.")]

@@ -18,6 +18,7 @@ from serving.config import DRAIN_SECONDS, ServerConfig
 from serving.metrics import Metrics, Scraper, share_through
 from serving.models import Models
 from serving.private_ray import keep_replica_on_loopback
+from serving.protocol import Protocol
 from serving.service import Service
 from serving.sockets import listen
 from serving.upkeep import start_upkeep
@@ -40,6 +41,7 @@ class Replica:
         server = uvicorn.Server(
             uvicorn.Config(
                 create_app(service, config, metrics, Scraper(counts, models)),
+                http=Protocol,
                 lifespan="off",
                 ws="none",
                 proxy_headers=False,

@@ -7,7 +7,7 @@ from serving.config import Access, ServerConfig
 from serving.errors import Forbidden, Unauthorized
 
 # The page, the API's description and the probes hold no secret.
-_PRIVATE = ("/v1/", "/metrics")
+PRIVATE = ("/v1/", "/metrics")
 
 
 class Guard:
@@ -20,7 +20,7 @@ class Guard:
 
     def access(self, path: str, headers: Mapping[bytes, bytes]) -> Access | None:
         """None on a public path. Raises `Unauthorized` or `Forbidden`."""
-        if not path.startswith(_PRIVATE):
+        if not path.startswith(PRIVATE):
             return None
         if not self._keys:
             self._refuse_other_sites(headers)

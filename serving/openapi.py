@@ -7,6 +7,8 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
+from serving.guard import PRIVATE
+
 _REFERENCE = "#/components/schemas/{model}"
 _FILE = {"type": "string", "format": "binary", "contentMediaType": "application/octet-stream"}
 
@@ -41,4 +43,6 @@ def complete(app: FastAPI, bodies: Iterable[type[BaseModel]], needs_key: bool) -
     description["components"]["schemas"] |= found["$defs"]
     if needs_key:
         description["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        description["security"] = [{"key": []}]
+        for path, operations in description["paths"].items():
+            for operation in operations.values():
+                operation["security"] = [{"key": []}] if path.startswith(PRIVATE) else []

@@ -53,7 +53,7 @@ class Stage(Generic[Item, Result]):
         sizes, seconds = metrics.batch_size.labels(name), metrics.stage_seconds.labels(name)
         waits = metrics.queue_seconds.labels(name)
 
-        async def run_batch(jobs: list[_Job[Item]]) -> Sequence[Result | SignqaError]:
+        async def run_batch(jobs: list[_Job[Item]]) -> list[Result | SignqaError]:
             start = time.perf_counter()
             for job in jobs:
                 job.started = start
@@ -62,14 +62,14 @@ class Stage(Generic[Item, Result]):
             pace.start(start)
             try:
                 items = [job.item for job in jobs]
-                return await asyncio.get_running_loop().run_in_executor(pool, run, items)
+                return list(await asyncio.get_running_loop().run_in_executor(pool, run, items))
             finally:
                 end = time.perf_counter()
                 pace.finish(end, len(jobs))
                 seconds.observe(end - start)
 
         run_batch.__name__ = f"{name}_batch"  # labels Ray's own batch metrics
-        self._submit = serve.batch(  # type: ignore[type-var]
+        self._submit = serve.batch(
             max_batch_size=batch_size, batch_wait_timeout_s=0, max_concurrent_batches=threads
         )(run_batch)
 

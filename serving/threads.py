@@ -4,10 +4,15 @@ import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-# Elsewhere, a priority belongs to the whole process.
-_NICENESS = 10 if sys.platform == "linux" else 0
+# A sixth of a question's share of a core. Much less, and any busy program would starve them.
+_NICENESS = 8
+
+
+def give_way() -> None:
+    """Lowers the priority of this thread, and of the threads that it goes on to start."""
+    if sys.platform == "linux":  # elsewhere, a priority belongs to the whole process
+        os.nice(_NICENESS)
 
 
 def background_pool(threads: int, name: str) -> ThreadPoolExecutor:
-    """Its threads have a low priority, which the threads that they start inherit."""
-    return ThreadPoolExecutor(threads, name, initializer=os.nice, initargs=(_NICENESS,))
+    return ThreadPoolExecutor(threads, name, initializer=give_way)

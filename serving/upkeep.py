@@ -1,4 +1,4 @@
-"""The store's chores, in a thread that runs for as long as the replica does."""
+"""The store's chores, in threads that run for as long as the replica does."""
 
 import threading
 import time
@@ -6,30 +6,28 @@ from collections.abc import Callable
 
 from featurestore.errors import StoreError
 from serving.errors import log
+from serving.threads import give_way
 from signqa.pipeline import Pipeline
 
-_LONGEST_PAUSE = 60
+_PAUSE_SECONDS = 60
 
 
 def start_upkeep(pipeline: Pipeline, retention: float | None) -> None:
-    """Brings the search index up to date, and from then on expires uploads."""
-    _start(lambda: _attempt("update the search index", lambda: pipeline.index.update()))
+    # A search catches up by itself. This keeps that short, and takes deleted text out of the index.
+    _repeat("update the search index", pipeline.index.update, _PAUSE_SECONDS)
     if retention is not None:
-        _start(lambda: _expire(pipeline, retention))
+        pause = min(retention / 4, _PAUSE_SECONDS)
+        _repeat("expire uploads", lambda: pipeline.store.expire(time.time() - retention), pause)
 
 
-def _expire(pipeline: Pipeline, retention: float) -> None:
-    while True:
-        _attempt("expire uploads", lambda: pipeline.store.expire(time.time() - retention))
-        time.sleep(min(retention / 4, _LONGEST_PAUSE))
+def _repeat(what: str, chore: Callable[[], object], pause: float) -> None:
+    def run() -> None:
+        give_way()
+        while True:
+            try:
+                chore()
+            except StoreError as error:  # a full disk may have room next time
+                log.warning("cannot %s: %s", what, error)
+            time.sleep(pause)
 
-
-def _start(chore: Callable[[], None]) -> None:
-    threading.Thread(target=chore, name="upkeep", daemon=True).start()
-
-
-def _attempt(what: str, chore: Callable[[], object]) -> None:
-    try:
-        chore()
-    except StoreError as error:  # a full disk may have room next time
-        log.warning("cannot %s: %s", what, error)
+    threading.Thread(target=run, name="upkeep", daemon=True).start()

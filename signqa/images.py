@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, ImageStat, UnidentifiedImageError
 
 from signqa import location
 from signqa.errors import BadImage, ImageTooLarge
@@ -17,6 +17,7 @@ MAX_BYTES = 64 << 20
 MAX_PIXELS = 80_000_000
 # Pillow knows many more, some of which run outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP", "TIFF", "GIF")
+_PALE = 200
 
 pillow_heif.register_heif_opener()
 
@@ -109,6 +110,9 @@ def _to_rgb(image: Image.Image) -> Image.Image:
         values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0).clip(min=0)
         image = Image.fromarray((values / (values.max() or 1) * 255).round().astype(np.uint8))
     elif image.has_transparency_data:
-        layer, image = image.convert("RGBA"), Image.new("RGB", image.size, "white")
+        layer = image.convert("RGBA")
+        # White lettering must not vanish into its backdrop.
+        ink = ImageStat.Stat(layer.convert("L"), layer.getchannel("A"))
+        image = Image.new("RGB", image.size, "black" if ink.mean[0] > _PALE else "white")
         image.paste(layer, mask=layer)
     return image if image.mode == "RGB" else image.convert("RGB")

@@ -88,11 +88,13 @@ def test_grey_of_any_depth(format, dtype, scale):
 
 
 @pytest.mark.parametrize(("mode", "format"), [("RGBA", "PNG"), ("LA", "PNG"), ("RGBA", "GIF")])
-def test_black_text_on_transparency_stays_visible(mode, format):
+@pytest.mark.parametrize(("ink", "backdrop"), [(0, 255), (255, 0)])
+def test_text_on_transparency_stays_visible(mode, format, ink, backdrop):
     layer = Image.new("RGBA", (4, 1), (0, 0, 0, 0))
-    layer.putpixel((0, 0), (0, 0, 0, 255))
+    assert images.decode(encode(layer.convert(mode), format)).min() == 255
+    layer.putpixel((0, 0), (ink, ink, ink, 255))
     pixels = images.decode(encode(layer.convert(mode), format))
-    assert pixels[0].tolist() == [[0] * 3] + [[255] * 3] * 3
+    assert pixels[0].tolist() == [[ink] * 3] + [[backdrop] * 3] * 3
 
 
 def test_a_50_megapixel_photo_is_allowed():

@@ -121,6 +121,13 @@ def test_a_full_batch_is_answered(server, pipeline, sign, stored_id):
     assert answers == [known[question] for question in questions]
 
 
+def test_an_offer_of_http2_is_passed_over(server, sign, stored_id):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMA"}
+    for _ in range(2):
+        reply = server.http.post("/v1/images", content=sign.read_bytes(), headers=offer)
+        assert reply.json()["image_id"] == stored_id
+
+
 def test_an_answer_can_bring_all_the_text(server, pipeline, sign, stored_id):
     reply = server.ask(image_id=stored_id, lines=True).json()
     assert reply == expected(pipeline, sign, QUESTION) | as_served(pipeline.read(sign))

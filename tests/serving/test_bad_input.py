@@ -3,6 +3,7 @@
 import http.client
 import io
 import json
+import socket
 import urllib.error
 import urllib.request
 
@@ -10,8 +11,9 @@ import pytest
 from PIL import Image
 
 from featurestore.store import FeatureStore
+from serving.protocol import MAX_HEAD_BYTES
 from signqa.images import MAX_BYTES
-from tests.serving.harness import PATIENCE, assert_refused, in_base64
+from tests.serving.harness import PATIENCE, assert_refused, in_base64, reply_on
 
 FORM = "multipart/form-data"
 
@@ -123,6 +125,12 @@ def test_a_client_that_sends_everything_first_still_hears_the_refusal(server):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with pytest.raises(urllib.error.HTTPError, match="413"):
         opener.open(f"{server.url}/v1/images", bytes(MAX_BYTES + 1))
+
+
+def test_headers_without_end(server):
+    with socket.create_connection(("127.0.0.1", server.port), PATIENCE) as connection:
+        connection.sendall(b"GET / HTTP/1.1\r\nCookie: ".ljust(MAX_HEAD_BYTES + 1, b"a"))
+        assert_refused(reply_on(connection), 400, "bad_request", "headers")
 
 
 def test_a_json_bomb_is_refused_before_it_is_parsed(server):

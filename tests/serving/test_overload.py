@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -70,6 +71,7 @@ def test_a_burst_is_answered_and_a_flood_is_cut_short(server, pipeline, sign, st
     body = json.dumps({"question": question, "image_id": stored_id}).encode()
     answer = as_served(pipeline.ask(sign, question))
     before = server.metric("signqa_rejections_total", queue="questions")
+    time.sleep(1)  # the calm spell after which a burst is let in
     with ExitStack() as stack:
         replies = list(map(reply_on, flood(server, stack, "/v1/answer", [body] * 900)))
     refused = [reply for reply in replies if reply.status_code != 200]
