@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import uvloop
 
 from benchmarks.common import add_gold_arguments, report
-from benchmarks.serving_cpu import cpu_per_answer
+from benchmarks.serving_cpu import SUPPORTED, cpu_per_answer, with_named_threads
 from benchmarks.serving_setup import OURS, Corpus, Server, running, temporary_corpus
 from serving.loadtest.loops import best, sweep
 from serving.loadtest.report import one_line
@@ -40,7 +40,7 @@ class Bench:
 
     async def ours(self) -> tuple[Step, dict[str, float | None]]:
         _say("signqa")
-        async with running(OURS, self._corpus) as server:
+        async with running(OURS, self._corpus, with_named_threads()) as server:
             steps = await self._sweep(server)
             peak = max(step.total.goodput for step in steps)
             figures = await self._cpu(server) | await self._overload(server, peak)
@@ -74,9 +74,11 @@ class Bench:
         return [probe, *await sweep(measure, round(0.9 * probe.total.throughput), growth=1.15)]
 
     async def _cpu(self, server: Server) -> dict[str, float | None]:
-        seconds = 1.5 * self._seconds
-        model, single = await cpu_per_answer(server, self._corpus, 1, BATCH // 2, seconds)
-        _, batched = await cpu_per_answer(server, self._corpus, BATCH, 2, seconds)
+        if not SUPPORTED:
+            return {}
+        calls = self._corpus.calls
+        model, single = await cpu_per_answer(server, calls(), BATCH // 2, self._seconds)
+        _, batched = await cpu_per_answer(server, calls(BATCH), 2, self._seconds)
         return {
             "model_cpu_ms": model,
             "overhead_ms_per_answer": single,

@@ -1,60 +1,49 @@
-"""The CPU time that our server spends on an answer, beyond the answerer's own.
+"""Splits our server's CPU time between the answerer and all the rest, by thread. Linux only.
 
-That is a small difference between two large figures, each of which drifts with the machine. So the
-answerer runs in this process while the server is under load, in batches of the size it uses.
+Timing the answerer apart and subtracting would not do: its time varies from one process and one
+moment to the next by more than the server adds.
 """
 
-import asyncio
-import threading
-import time
-from itertools import islice
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
-from prometheus_client.parser import text_string_to_metric_families
+from benchmarks.serving_setup import Server
+from serving.loadtest.workload import Call
+from signqa.bundle import GRAPH
 
-from benchmarks.serving_setup import Corpus, Server
-from serving.loadtest.client import Request
-from serving.loadtest.workload import queries
+SUPPORTED = sys.platform == "linux"
+# The answer stage's threads run `Pipeline.answer_batch`, and the graph has threads of its own.
+_MODEL_THREADS = ("answer_", f"{Path(GRAPH).stem}_")
+
+
+def with_named_threads() -> dict[str, str]:
+    """The environment that the server needs."""
+    hook = {"PYTHONPATH": str(Path(__file__).with_name("serving_hook"))}
+    return os.environ | (hook if SUPPORTED else {})
 
 
 async def cpu_per_answer(
-    server: Server, corpus: Corpus, items: int, clients: int, seconds: float
+    server: Server, calls: Iterator[Call], clients: int, seconds: float
 ) -> tuple[float, float]:
-    """In milliseconds: the answerer's own, and what all the server's processes add to it."""
-    before = await _batch_totals(server)
-    await server.run(corpus.calls(items), seconds / 5).closed_loop(clients)
-    after = await _batch_totals(server)
-    size = round((after["sum"] - before["sum"]) / (after["count"] - before["count"]))
-    answerer, done = corpus.pipeline.answerer, threading.Event()
-
-    def answer_until_done() -> int:
-        asked, answers = queries(corpus.stored, distinct=True), 0
-        while not done.is_set():
-            batch = [(corpus.pipeline.lookup(i).reading, text) for i, text in islice(asked, size)]
-            answers += len(answerer.answer(batch))
-        return answers
-
-    own_start, server_start = _other_threads_cpu(), server.cpu_seconds()
-    answered = asyncio.create_task(asyncio.to_thread(answer_until_done))
-    try:
-        step = await server.run(corpus.calls(items), seconds).closed_loop(clients)
-    finally:
-        done.set()
-    served = (server.cpu_seconds() - server_start) / step.total.answers
-    answers = await answered
-    own = (_other_threads_cpu() - own_start) / answers
-    return round(1000 * own, 2), round(1000 * (served - own), 2)
+    """In milliseconds: the answerer's, and that of every other thread in every process."""
+    before = _cpu_seconds(server)
+    answers = (await server.run(calls, seconds).closed_loop(clients)).total.answers
+    model, total = (now - then for now, then in zip(_cpu_seconds(server), before, strict=True))
+    if not model:
+        sys.exit(f"the server has no threads named {' or '.join(_MODEL_THREADS)}")
+    return round(1000 * model / answers, 2), round(1000 * (total - model) / answers, 2)
 
 
-def _other_threads_cpu() -> float:
-    """This thread is the load's client."""
-    return time.process_time() - time.thread_time()
-
-
-async def _batch_totals(server: Server) -> dict[str, float]:
-    text = (await server.target.client.send(Request("GET", "/metrics"), 60)).body.decode()
-    return {
-        sample.name.removeprefix("signqa_batch_size_"): sample.value
-        for family in text_string_to_metric_families(text)
-        for sample in family.samples
-        if family.name == "signqa_batch_size" and sample.labels["stage"] == "answer"
-    }
+def _cpu_seconds(server: Server) -> tuple[float, float]:
+    model = total = 0.0
+    for process in server.processes():
+        total += sum(process.cpu_times()[:2])
+        for thread in process.threads():
+            with suppress(OSError):  # it has just ended
+                name = Path(f"/proc/{process.pid}/task/{thread.id}/comm").read_text()
+                if name.startswith(_MODEL_THREADS):
+                    model += thread.user_time + thread.system_time
+    return model, total

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,17 +59,16 @@ class Server:
     def processes(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
 
-    def cpu_seconds(self) -> float:
-        return sum(sum(process.cpu_times()[:2]) for process in self.processes())
-
 
 @asynccontextmanager
-async def running(command: Sequence[str], corpus: Corpus) -> AsyncIterator[Server]:
+async def running(
+    command: Sequence[str], corpus: Corpus, env: Mapping[str, str] | None = None
+) -> AsyncIterator[Server]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     flags = "--port", str(port), "--store", str(corpus.pipeline.settings.store)
     process = psutil.Popen(
-        [*command, *flags], cwd=Path(__file__).parents[1], stdout=subprocess.DEVNULL
+        [*command, *flags], cwd=Path(__file__).parents[1], env=env, stdout=subprocess.DEVNULL
     )
     try:
         async with Target(f"http://127.0.0.1:{port}") as target:
