@@ -111,7 +111,7 @@ def against_files(folder: Path, count: int) -> list[dict[str, object]]:
     rows = []
     for cold in (False, True) if hasattr(os, "posix_fadvise") else (False,):
         for regions in (True, False):
-            times = [one_round(regions, cold) for _ in range(3)]
+            times = [one_round(regions, cold) for _ in range(ROUNDS)]
             files, ours = map(statistics.median, zip(*times, strict=True))
             rows.append(
                 {

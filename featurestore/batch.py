@@ -74,7 +74,8 @@ class Batch:
     @property
     def nbytes(self) -> int:
         """The size of its features and kept files."""
-        return sum(len(item.data) for item in [*self.records, *self.uploads])
+        features = sum(len(record.data) for record in self.records)
+        return features + sum(len(upload.data) for upload in self.uploads)
 
     def to_bytes(self) -> bytes:
         sources = [codec.pack_source(*item) for item in self.sources]

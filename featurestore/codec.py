@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
-from functools import lru_cache, partial
+from binascii import unhexlify
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import DecodeError
@@ -41,9 +42,9 @@ def is_image_id(text: str) -> bool:
 
 def make_key(image_id: str, fingerprint: str = "") -> bytes:
     """The photo comes first, so without a fingerprint this is the prefix of all its keys."""
-    if not is_image_id(image_id):
+    if len(image_id) != 2 * ID_SIZE:
         raise ValueError(f"not an image id: {image_id!r}")
-    return bytes.fromhex(image_id + fingerprint)
+    return unhexlify(image_id + fingerprint)  # which refuses anything but hex digits
 
 
 def split_key(key: bytes) -> tuple[str, str]:
@@ -77,7 +78,7 @@ def pack_reading(key: bytes, reading: Reading) -> bytes:
 
 def unpack_reading(key: bytes, record: bytes) -> Reading:
     body = unseal(key, record)
-    if body[:1] != READING:
+    if record[CHECKSUM_SIZE:_BODY] != READING:
         raise _damaged(key, "is not a reading")
     return _decode(key, body[1:], _READING)
 
@@ -97,29 +98,32 @@ def pack_arrays(key: bytes, arrays: Mapping[str, "NDArray[Any]"]) -> bytes:
 
 def unpack_arrays(key: bytes, record: bytes) -> Arrays:
     """Read-only views of `record`."""
-    if unseal(key, record)[:1] != ARRAYS:
+    import numpy as np  # here, as `signqa --help` imports this module
+
+    unseal(key, record)
+    if record[CHECKSUM_SIZE:_BODY] != ARRAYS:
         raise _damaged(key, "holds no arrays")
     end = _HEADER + int.from_bytes(record[_BODY:_HEADER], "little")
     try:
-        return {name: view(record) for name, view in _array_views(record[_HEADER:end])}
+        layout = _array_layout(record[_HEADER:end])
+        return {name: np.ndarray(shape, dtype, record, at) for name, shape, dtype, at in layout}
     except (DecodeError, TypeError, ValueError) as error:
         raise _damaged(key, "does not parse") from error
 
 
 @lru_cache(maxsize=1024)
-def _array_views(header: bytes) -> list[tuple[str, Callable[[bytes], "NDArray[Any]"]]]:
-    """What makes each array from a record. A model's records have few different headers."""
-    import numpy as np  # here, as `signqa --help` imports this module
+def _array_layout(header: bytes) -> list[tuple[str, tuple[int, ...], Any, int]]:
+    """Each array's name, shape, type and offset. A model's records have few different headers."""
+    import numpy as np
 
-    views: list[tuple[str, Callable[[bytes], NDArray[Any]]]] = []
-    end = _HEADER + len(header)
+    layout, end = [], _HEADER + len(header)
     for name, kind, shape in _ARRAY_HEADER.decode(header):
         if not _NUMBER_TYPE.fullmatch(kind):  # an object type would make pointers of the bytes
             raise TypeError(kind)
         dtype, start = np.dtype(kind), end + -end % _ALIGNMENT
-        views.append((name, partial(np.ndarray, shape, dtype, offset=start)))
+        layout.append((name, shape, dtype, start))
         end = start + math.prod(shape) * dtype.itemsize
-    return views
+    return layout
 
 
 def unpack_features(key: bytes, record: bytes) -> Reading | Arrays:

@@ -82,8 +82,9 @@ class Database:
                 with self._write_lock, self._read_lock:
                     self._held.close()
 
-    def get(self, table: "lmdb._Database", key: bytes) -> bytes | None:
-        """`read` for one value, with nothing else on the way."""
+    def record(self, key: bytes) -> bytes | None:
+        """`read` for one record of features, with nothing else on the way."""
+        table = self.tables.features
         try:
             with self._read_lock, self._env.begin(table) as txn:
                 return txn.get(key)

@@ -18,7 +18,7 @@ from featurestore.verify import noting_damage
 
 Progress = Callable[[int], object] | None  # called with each number of photos done
 
-_BATCH_ITEMS, _BATCH_BYTES = 8192, 32 << 20
+_BATCH_ITEMS, _BATCH_BYTES = 4096, 32 << 20
 _WORK_FOLDER = "compacting"
 
 
@@ -137,6 +137,7 @@ def _contents(view: View, copied: Copied, current: Collection[str] | None) -> It
         with noting_damage(copied.damaged):
             if (entry := view.upload(photo)) and (file := view.kept_file(photo)) is not None:
                 part.uploads.append(KeptUpload(photo.hex(), file, entry.time, entry.temporary))
+        part.records.sort()
         copied.images += bool(part.records)
         yield part
     for key in view.keys(view.tables.sources):

@@ -62,17 +62,18 @@ class FeatureStore:
     def get(self, image_id: str, fingerprint: str) -> Reading | None:
         """What that model read in that photo, if stored."""
         key = make_key(image_id, fingerprint)
-        return None if (record := self.record(key)) is None else codec.unpack_reading(key, record)
+        record = self.database.record(key)
+        return None if record is None else codec.unpack_reading(key, record)
 
     def get_arrays(self, image_id: str, fingerprint: str) -> Arrays | None:
         """Read-only views of one copy of the record, so they outlive any change to the store."""
         key = make_key(image_id, fingerprint)
-        return None if (record := self.record(key)) is None else codec.unpack_arrays(key, record)
+        record = self.database.record(key)
+        return None if record is None else codec.unpack_arrays(key, record)
 
     def record(self, key: bytes) -> bytes | None:
         """The packed features under a `make_key`, unchecked."""
-        database = self.database
-        return database.get(database.tables.features, key)
+        return self.database.record(key)
 
     def models_of(self, image_id: str) -> dict[str, str]:
         """The role of each of the photo's fingerprints, in the order that the store met them."""

@@ -110,7 +110,9 @@ class Writer(View):
             self._totals.models[record.fingerprint] += 1
         elif self.txn.get(key, db=self.tables.features) == record.data:
             return
-        self.txn.put(key, record.data, db=self.tables.features)
+        # Keys that come in order, as in a copy, fill whole pages this way.
+        if not self.txn.put(key, record.data, append=True, db=self.tables.features):
+            self.txn.put(key, record.data, db=self.tables.features)
         if record.role == OCR:
             self._changed_text.add(photo)
 

@@ -33,7 +33,7 @@ def columns(lines: Iterable[str]) -> tuple[str, str]:
 
 def _joined_numbers(line: str) -> list[str]:
     """`0903 456 789` is also `0903456789`. Any run of groups may be a number of its own."""
-    found = []
+    found: list[str] = []
     for match in _SPACED_NUMBER.findall(line):
         groups = re.findall(r"\d+", match)
         for start in range(len(groups)):

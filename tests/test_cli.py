@@ -175,7 +175,7 @@ def test_evaluate_scores_what_ask_answers(cli, stored, from_python, tmp_path):
         (["ask", "new.png", PHONE, "--draw", "link.png"], "overwrite the input"),
         (["ask", "new.png", PHONE, "--draw", "out.txt"], "must end in .png"),
         (["ask", "new.png", PHONE, "--draw", "missing/out.png"], "not a folder"),
-        (["ask", "ab" * 32, PHONE, "--draw", "out.png"], "keeps no pixels"),
+        (["ask", "ab" * 32, PHONE, "--draw", "out.png"], "give the file"),
         (["ask", "new.png", PHONE, "--min-confidence", "half"], "from 0 to 1"),
         (["read", "new.png", "--quality", "high"], "fast, balanced, best"),
         (["read", ".", "--draw", "."], "overwrite the input"),

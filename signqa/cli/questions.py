@@ -47,7 +47,8 @@ def ask(
     with signqa.Pipeline(
         store, reader, answerer, device, quality=quality, min_confidence=min_confidence
     ) as pipeline:
-        outcomes = pipeline.ask_batch((photo, question) for question in questions)
+        source = Path(photo) if draw else photo  # a corpus name has no pixels to draw on
+        outcomes = pipeline.ask_batch((source, question) for question in questions)
     try:
         answers = [unwrap(outcome) for outcome in outcomes]
     except SignqaError as error:
@@ -70,7 +71,7 @@ def answer(
     file: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[QUESTIONS]",
+            metavar="QUESTIONS",
             help="JSON Lines, JSON or CSV with image and question, or a published layout.",
         ),
     ] = None,
