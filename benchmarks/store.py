@@ -93,39 +93,52 @@ def against_files(folder: Path, count: int) -> list[dict[str, object]]:
         kinds = ("ocr", "regions") if regions else ("ocr",)
         return [np.load(f"{folder}/{k}/{image_id}.npy", allow_pickle=True).item() for k in kinds]
 
-    def from_store(store: FeatureStore, regions: bool, image_id: str) -> object:
-        return store.get(image_id, READER) and (not regions or store.get_arrays(image_id, DETECTOR))
+    def from_store(store: FeatureStore, regions: bool, lines: bool) -> Read:
+        get = store.get if lines else store.get_columns
+        if regions:
+            return lambda image_id: get(image_id, READER) and store.get_arrays(image_id, DETECTOR)
+        return lambda image_id: get(image_id, READER)
 
-    def one_round(regions: bool, cold: bool) -> tuple[float, float]:
+    def one_round(regions: bool, cold: bool) -> list[float]:
+        """The time for the files, for columns, and for a `Reading` with every `Line`."""
         # A cold round reads few photos, as in a corpus much larger than memory.
         chosen = rng.sample(ids, count // 40 if cold else count)
-        if cold:
-            evict([*folder.glob("*/*.npy"), folder / "store" / "data.mdb"])
-        with FeatureStore(folder / "store") as store:
-            reads = partial(from_files, regions), partial(from_store, store, regions)
-            for read in () if cold else reads:
+
+        def timed(read: Read) -> float:
+            if not cold:
                 microseconds(read, ids)
-            files, ours = (microseconds(read, chosen) for read in reads)
-        return files, ours
+            return microseconds(read, chosen)
+
+        if cold:
+            evict(folder.glob("*/*.npy"))
+        times = [timed(partial(from_files, regions))]
+        for lines in (False, True):
+            if cold:
+                evict([folder / "store" / "data.mdb"])
+            with FeatureStore(folder / "store") as store:
+                times.append(timed(from_store(store, regions, lines)))
+        return times
 
     rows = []
     for cold in (False, True) if hasattr(os, "posix_fadvise") else (False,):
         for regions in (True, False):
             times = [one_round(regions, cold) for _ in range(ROUNDS)]
-            files, ours = map(statistics.median, zip(*times, strict=True))
+            files, columns, lines = map(statistics.median, zip(*times, strict=True))
             rows.append(
                 {
                     "read": ("ocr_and_regions" if regions else "ocr") + "_cold" * cold,
                     "npy_us": round(files, 1),
-                    "store_us": round(ours, 1),
-                    "speedup": round(files / ours, 1),
+                    "columns_us": round(columns, 2),
+                    "columns_speedup": round(files / columns, 1),
+                    "every_line_us": round(lines, 2),
+                    "every_line_speedup": round(files / lines, 1),
                 }
             )
     return rows
 
 
 def by_size(folder: Path, sizes: Sequence[int]) -> list[float]:
-    """The time of a random OCR read in a store of each size. Their rounds take turns."""
+    """The time of a random read of OCR columns in a store of each size. Their rounds take turns."""
     rng = random.Random(2)
     readings = [make_reading(rng) for _ in range(1000)]
     ids, stores = image_ids(max(sizes)), [FeatureStore(folder / str(size)) for size in sizes]
@@ -137,7 +150,7 @@ def by_size(folder: Path, sizes: Sequence[int]) -> list[float]:
         [
             # A request brings its id with it, so the ids are copied to lie together in memory.
             microseconds(
-                partial(store.get, fingerprint=READER),
+                partial(store.get_columns, fingerprint=READER),
                 " ".join(rng.choices(ids[:size], k=20_000)).split(),
             )
             for store, size in zip(stores, sizes, strict=True)
@@ -161,8 +174,12 @@ def main() -> None:
         rows = against_files(Path(folder), args.photos)
     with TemporaryDirectory(dir=args.folder) as folder:
         small, large = by_size(Path(folder), (10_000, args.records))
-    print(f"an OCR read: {small} us among 10,000 records, {large} us among {args.records:,}")
-    summary = {f"{row['read']}_vs_npy": row["speedup"] for row in rows}
+    print(f"OCR columns: {small} us among 10,000 records, {large} us among {args.records:,}")
+    summary = {
+        f"{row['read']}_{form}_vs_npy": row[f"{form}_speedup"]
+        for row in rows
+        for form in ("columns", "every_line")
+    }
     summary |= {"read_us_small": small, "read_us_large": large}
     summary["read_growth"] = round(large / small, 2)
     if not args.no_job:

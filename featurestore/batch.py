@@ -9,6 +9,7 @@ from msgspec.msgpack import Decoder
 from featurestore import codec
 from featurestore.codec import FORMAT_VERSION, PackedSource, make_key
 from featurestore.errors import DamagedRecord, UnsupportedFormat
+from featurestore.readings import pack_reading
 from featurestore.records import OCR, Reading, Source
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ class Batch:
         self, image_id: str, fingerprint: str, reading: Reading, role: str = OCR
     ) -> None:
         key = make_key(image_id, fingerprint)
-        self.records.append(Record(*codec.split_key(key), role, codec.pack_reading(key, reading)))
+        self.records.append(Record(*codec.split_key(key), role, pack_reading(key, reading)))
 
     def add_arrays(
         self, image_id: str, fingerprint: str, arrays: Mapping[str, "NDArray[Any]"], role: str

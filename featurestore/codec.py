@@ -12,7 +12,7 @@ from msgspec.msgpack import Decoder, encode
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from featurestore.errors import DamagedRecord
-from featurestore.records import Reading, Source
+from featurestore.records import Source
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -24,14 +24,14 @@ PackedSource = tuple[str, bytes, bytes, bytes]  # image id, name, location, stam
 FORMAT_VERSION = 1
 ID_SIZE = 32
 CHECKSUM_SIZE = 8
-READING, ARRAYS = b"R", b"A"
+ARRAYS = b"A"
 
 _IMAGE_ID = re.compile("[0-9a-fA-F]{64}")
 _BODY = CHECKSUM_SIZE + 1  # after the checksum and the kind
 _HEADER = _BODY + 4  # after the size of the arrays' header
 _ALIGNMENT = 16
+_SHORT = 4096
 _NUMBER_TYPE = re.compile("[<>|][biuf][0-9]+")
-_READING = Decoder(Reading)
 _ARRAY_HEADER = Decoder(list[tuple[str, str, tuple[int, ...]]])
 
 
@@ -57,11 +57,16 @@ def seal(key: bytes, body: bytes) -> bytes:
     return xxh3_64_digest(body, xxh3_64_intdigest(key)) + body
 
 
+def check_seal(key: bytes, value: bytes) -> None:
+    # A short body is copied sooner than a view of it is made.
+    body = (value if len(value) < _SHORT else memoryview(value))[CHECKSUM_SIZE:]
+    if not value.startswith(xxh3_64_digest(body, xxh3_64_intdigest(key))):
+        raise damaged(key, "fails its checksum")
+
+
 def unseal(key: bytes, value: bytes) -> memoryview:
-    body = memoryview(value)[CHECKSUM_SIZE:]
-    if value[:CHECKSUM_SIZE] != xxh3_64_digest(body, xxh3_64_intdigest(key)):
-        raise _damaged(key, "fails its checksum")
-    return body
+    check_seal(key, value)
+    return memoryview(value)[CHECKSUM_SIZE:]
 
 
 def pack(key: bytes, value: object) -> bytes:
@@ -69,18 +74,10 @@ def pack(key: bytes, value: object) -> bytes:
 
 
 def unpack(key: bytes, value: bytes, decoder: Decoder[Value]) -> Value:
-    return _decode(key, unseal(key, value), decoder)
-
-
-def pack_reading(key: bytes, reading: Reading) -> bytes:
-    return seal(key, READING + encode(reading, enc_hook=_plain_number))
-
-
-def unpack_reading(key: bytes, record: bytes) -> Reading:
-    body = unseal(key, record)
-    if record[CHECKSUM_SIZE:_BODY] != READING:
-        raise _damaged(key, "is not a reading")
-    return _decode(key, body[1:], _READING)
+    try:
+        return decoder.decode(unseal(key, value))
+    except (DecodeError, ValueError) as error:
+        raise damaged(key, "does not parse") from error
 
 
 def pack_arrays(key: bytes, arrays: Mapping[str, "NDArray[Any]"]) -> bytes:
@@ -100,15 +97,15 @@ def unpack_arrays(key: bytes, record: bytes) -> Arrays:
     """Read-only views of `record`."""
     import numpy as np  # here, as `signqa --help` imports this module
 
-    unseal(key, record)
+    check_seal(key, record)
     if record[CHECKSUM_SIZE:_BODY] != ARRAYS:
-        raise _damaged(key, "holds no arrays")
+        raise damaged(key, "holds no arrays")
     end = _HEADER + int.from_bytes(record[_BODY:_HEADER], "little")
     try:
         layout = _array_layout(record[_HEADER:end])
         return {name: np.ndarray(shape, dtype, record, at) for name, shape, dtype, at in layout}
     except (DecodeError, TypeError, ValueError) as error:
-        raise _damaged(key, "does not parse") from error
+        raise damaged(key, "does not parse") from error
 
 
 @lru_cache(maxsize=1024)
@@ -126,11 +123,6 @@ def _array_layout(header: bytes) -> list[tuple[str, tuple[int, ...], Any, int]]:
     return layout
 
 
-def unpack_features(key: bytes, record: bytes) -> Reading | Arrays:
-    is_reading = record[CHECKSUM_SIZE:_BODY] == READING
-    return unpack_reading(key, record) if is_reading else unpack_arrays(key, record)
-
-
 def text_bytes(text: str) -> bytes:
     """UTF-8 that also takes the lone surrogates of file names in other encodings."""
     return text.encode(errors="surrogatepass")
@@ -144,19 +136,7 @@ def unpack_source(packed: PackedSource) -> tuple[str, Source]:
     return packed[0], Source(*[field.decode(errors="surrogatepass") for field in packed[1:]])
 
 
-def _decode(key: bytes, body: memoryview, decoder: Decoder[Value]) -> Value:
-    try:
-        return decoder.decode(body)
-    except (DecodeError, ValueError) as error:
-        raise _damaged(key, "does not parse") from error
-
-
-def _plain_number(value: Any) -> Any:
-    """NumPy's scalars, which models tend to return."""
-    return value.item()
-
-
-def _damaged(key: bytes, reason: str) -> DamagedRecord:
+def damaged(key: bytes, reason: str) -> DamagedRecord:
     image_id, fingerprint = split_key(key)
     owner = f"of photo {image_id}" if len(key) >= ID_SIZE else f"under the key {key.hex()}"
     model = f" by model {fingerprint[:12]}" if fingerprint else ""

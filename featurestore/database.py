@@ -9,11 +9,13 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from time import perf_counter
 from typing import TypeVar
 
 import lmdb
 import lmdb.verify
 
+from featurestore import paging
 from featurestore.codec import FORMAT_VERSION
 from featurestore.errors import StoreBusy, StoreError, StoreFull, StoreMissing, UnsupportedFormat
 from featurestore.tables import Tables, View
@@ -27,14 +29,19 @@ INITIAL_MAP_SIZE = 1 << 30
 MAX_READERS = 1024
 _FAULTS = (lmdb.Error, lmdb.verify.VerifyError, OSError)
 _NEARLY_FULL = 1 << 18
+_MISS_SECONDS = 100e-6  # less than a large value takes from a disk
+_PREFETCHES = 256  # needless ones that cost as much as one miss without
 
 # LMDB allows one handle per file and process. Files are told apart by device and inode.
 _open_databases: dict[tuple[int, int], "Database"] = {}
 _open_lock = threading.Lock()
 
 
-def connect(folder: Path, create: bool, alone: bool = False) -> "Database":
-    """The process's handle on `folder`. Each call needs its own `release`."""
+def connect(folder: Path, create: bool, alone: bool = False, scan: bool = False) -> "Database":
+    """The process's handle on `folder`. Each call needs its own `release`.
+
+    `scan` turns read-ahead on, if this call is the one that opens the file.
+    """
     with _open_lock, store_errors(folder):
         file = folder / DATA_FILE
         exists = file.exists() and file.stat().st_size > 0  # LMDB starts an empty file afresh
@@ -42,7 +49,7 @@ def connect(folder: Path, create: bool, alone: bool = False) -> "Database":
             raise StoreMissing(f"there is no store in {folder}")
         database = _open_databases.get(_identity(folder)) if exists else None
         if database is None or alone or database.alone:  # the last two fail on the folder's lock
-            database = Database(folder, alone)
+            database = Database(folder, alone, scan)
             _open_databases[database.identity] = database
         database.users += 1
         return database
@@ -51,10 +58,11 @@ def connect(folder: Path, create: bool, alone: bool = False) -> "Database":
 class Database:
     """Get one from `connect`. With `alone`, nobody else has the store open or can open it."""
 
-    def __init__(self, folder: Path, alone: bool) -> None:
+    def __init__(self, folder: Path, alone: bool, scan: bool) -> None:
         self.folder = folder
         self.alone = alone
         self.users = 0
+        self._faults, self._prefetches_left = 0, _PREFETCHES
         # Resizing the map breaks open transactions, so it takes both locks, in this order.
         # They are separate so that a read never waits for a write to reach the disk.
         self._write_lock = threading.Lock()
@@ -63,15 +71,25 @@ class Database:
         with ExitStack() as held:
             held.enter_context(_folder_lock(folder, alone))
             _require_room(folder)
-            # Read-ahead stays on: without it, an array comes from the disk a page at a time.
+            # With read-ahead, a random read that misses waits for a whole window of other records.
+            self._read_ahead = scan or not paging.CAN_PREFETCH
             self._env = lmdb.open(
-                str(folder), INITIAL_MAP_SIZE, mode=0o700, max_dbs=16, max_readers=MAX_READERS
+                str(folder),
+                INITIAL_MAP_SIZE,
+                mode=0o700,
+                readahead=self._read_ahead,
+                max_dbs=16,
+                max_readers=MAX_READERS,
             )
             held.callback(self._env.close)
+            self._descriptor = os.open(folder / DATA_FILE, os.O_RDONLY)
+            held.callback(os.close, self._descriptor)
+            self._page_size = self._env.stat()["psize"]
             self.identity = _identity(folder)
             self._map_size = self._env.info()["map_size"]
             self._refuse_if_cut()
             self.tables = self._transact(self._open_tables, write=True)
+            self._features = self.tables.features
             self._held = held.pop_all()
 
     def release(self) -> None:
@@ -84,12 +102,35 @@ class Database:
 
     def record(self, key: bytes) -> bytes | None:
         """`read` for one record of features, with nothing else on the way."""
-        table = self.tables.features
         try:
-            with self._read_lock, self._env.begin(table) as txn:
-                return txn.get(key)
+            with self._read_lock:  # the transaction ends with its last reference, on this line
+                return self._env.begin(self._features).get(key)
         except lmdb.Error:
-            return self._transact(lambda txn: txn.get(key, db=table), write=False)
+            return self._transact(lambda txn: txn.get(key, db=self._features), write=False)
+
+    def large_record(self, key: bytes) -> bytes | None:
+        """Prefetching slows a read from memory by half, so it goes on only while reads miss."""
+        start = perf_counter()
+        if self._prefetches_left > 0:
+            self._prefetches_left -= 1
+            self.prefetch(self._features, key)
+        record = self.record(key)
+        if perf_counter() - start > _MISS_SECONDS:  # or it only waited for a core
+            faults = resource.getrusage(resource.RUSAGE_SELF).ru_majflt
+            if faults != self._faults:
+                self._faults, self._prefetches_left = faults, _PREFETCHES
+        return record
+
+    def prefetch(self, table: "lmdb._Database", key: bytes) -> None:
+        """Call it before reading a value that may be large. That read reports any fault."""
+        if self._read_ahead:
+            return
+        with (
+            suppress(lmdb.Error, OSError, OverflowError),
+            self._read_lock,
+            self._env.begin(table, buffers=True) as txn,
+        ):
+            paging.prefetch(self._descriptor, paging.extent(txn, key, self._page_size))
 
     def read(self, action: Callable[[View], Result]) -> Result:
         """Runs `action` on a snapshot. The process's other reads wait, so it should be brief."""
@@ -137,7 +178,7 @@ class Database:
 
     def _refuse_if_cut(self) -> None:
         """Touching a mapped page past the file's end would kill the process."""
-        used = (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"]
+        used = (self._env.info()["last_pgno"] + 1) * self._page_size
         # A sound file may also end early, as LMDB skips writing pages that it has freed again.
         if (self.folder / DATA_FILE).stat().st_size < used and self.structural_problems():
             raise StoreError(f"the store in {self.folder} is truncated: restore it or remove it")

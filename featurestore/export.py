@@ -6,10 +6,8 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from msgspec import to_builtins
-
-from featurestore.codec import make_key, unpack_features
-from featurestore.records import Reading
+from featurestore.codec import make_key, unpack_arrays
+from featurestore.readings import Columns, is_reading, unpack_columns
 from featurestore.store import FeatureStore
 from featurestore.verify import noting_damage
 
@@ -26,7 +24,9 @@ def rows(
         sources = store.sources_of(image_id)
         for model, role in store.models_of(image_id).items():
             key = make_key(image_id, model)
-            if (roles and role not in roles) or (record := store.record(key)) is None:
+            if (roles and role not in roles) or (
+                record := store.database.large_record(key)
+            ) is None:
                 continue
             with noting_damage(damaged):
                 yield {
@@ -72,15 +72,29 @@ def write_parquet(table: Iterable[Row], path: Path) -> int:
 
 
 def _feature_columns(key: bytes, record: bytes) -> Row:
-    features = unpack_features(key, record)
-    if isinstance(features, Reading):
-        return dict(to_builtins(features))
+    if is_reading(record):
+        columns = unpack_columns(key, record)
+        return {"width": columns.width, "height": columns.height, "lines": _lines(columns)}
     return {
         "arrays": [
             {"name": name, "dtype": array.dtype.str, "shape": array.shape, "data": array.tobytes()}
-            for name, array in features.items()
+            for name, array in unpack_arrays(key, record).items()
         ]
     }
+
+
+def _lines(columns: Columns) -> list[Row]:
+    numbers = columns.boxes.tolist(), columns.confidences.tolist(), columns.colours.tolist()
+    return [
+        {
+            "text": _printable(text),
+            "box": box,
+            "confidence": confidence,
+            "text_colour": ink,
+            "background_colour": ground,
+        }
+        for text, box, confidence, (ink, ground) in zip(columns.texts, *numbers, strict=True)
+    ]
 
 
 def _groups(table: Iterable[Row]) -> Iterator[list[Row]]:
@@ -95,8 +109,8 @@ def _groups(table: Iterable[Row]) -> Iterator[list[Row]]:
         yield group
 
 
-def _printable(name: str) -> str:
-    return name.encode(errors="backslashreplace").decode()
+def _printable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _base64(data: bytes) -> str:

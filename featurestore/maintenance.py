@@ -45,7 +45,7 @@ def back_up(
 
     With `current`, a photo keeps one model per role: one of these, or else its newest.
     """
-    with FeatureStore(path, create=False) as source, store_errors(destination):
+    with FeatureStore(path, create=False, scan=True) as source, store_errors(destination):
         if destination.exists() and (not destination.is_dir() or any(destination.iterdir())):
             raise StoreError(f"cannot write a copy to {destination}: it exists and is not empty")
         # An empty folder may be a mount point, which can be filled but not replaced.
@@ -65,7 +65,7 @@ def compact(
     """
     work = path / _WORK_FOLDER
     with ExitStack() as stack, store_errors(path):
-        source = connect(path, create=False, alone=True)
+        source = connect(path, create=False, alone=True, scan=True)
         stack.callback(source.release)
         if problems := source.structural_problems():  # a copy could miss what is still there
             raise StoreError(f"the store in {path} is damaged, and is left as it is: {problems[0]}")

@@ -13,6 +13,7 @@ from featurestore.batch import Batch
 from featurestore.codec import FORMAT_VERSION, Arrays, make_key
 from featurestore.database import DATA_FILE, Database, connect, store_errors
 from featurestore.errors import StoreError
+from featurestore.readings import Columns, unpack_columns, unpack_reading
 from featurestore.records import CROP, OCR, Reading, Source
 from featurestore.tables import TIME, View, location_key, name_key
 from featurestore.verify import find_faults
@@ -52,23 +53,32 @@ class Lacking:
 class FeatureStore:
     """Safe across threads and processes. Ids and fingerprints are hex. Open it after forking.
 
-    Reading features or a kept photo may raise `DamagedRecord`.
+    Reading features or a kept photo may raise `DamagedRecord`. `scan` suits reading the whole
+    store rather than random photos; a process's first `FeatureStore` on a folder decides.
     """
 
-    def __init__(self, path: str | os.PathLike[str], create: bool = True) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], create: bool = True, *, scan: bool = False
+    ) -> None:
         self.path = Path(path).absolute()
-        self._handle: Database | None = connect(self.path, create)
+        self._handle: Database | None = connect(self.path, create, scan=scan)
 
     def get(self, image_id: str, fingerprint: str) -> Reading | None:
         """What that model read in that photo, if stored."""
         key = make_key(image_id, fingerprint)
         record = self.database.record(key)
-        return None if record is None else codec.unpack_reading(key, record)
+        return None if record is None else unpack_reading(key, record)
+
+    def get_columns(self, image_id: str, fingerprint: str) -> Columns | None:
+        """The same as a list of texts and arrays, which is several times quicker."""
+        key = make_key(image_id, fingerprint)
+        record = self.database.record(key)
+        return None if record is None else unpack_columns(key, record)
 
     def get_arrays(self, image_id: str, fingerprint: str) -> Arrays | None:
         """Read-only views of one copy of the record, so they outlive any change to the store."""
         key = make_key(image_id, fingerprint)
-        record = self.database.record(key)
+        record = self.database.large_record(key)
         return None if record is None else codec.unpack_arrays(key, record)
 
     def record(self, key: bytes) -> bytes | None:
@@ -120,7 +130,9 @@ class FeatureStore:
         return entry.time if entry else None
 
     def kept_photo(self, image_id: str) -> bytes | None:
-        return self.database.read(lambda view: view.kept_file(make_key(image_id)))
+        photo = make_key(image_id)
+        self.database.prefetch(self.database.tables.files, photo)
+        return self.database.read(lambda view: view.kept_file(photo))
 
     def image_ids(self, role: str | None = None) -> Iterator[str]:
         """In order: of all photos, or of those with features in that role."""

@@ -79,7 +79,7 @@ class View:
         return self.txn.stat(table)["entries"]
 
     def keys(self, table: "lmdb._Database", start: bytes = b"") -> Iterator[bytes]:
-        """From `start` on. The values' pages are not touched."""
+        """From `start` on. Of a large value, only the first page is touched."""
         cursor = self.txn.cursor(table)
         return cursor.iternext(values=False) if cursor.set_range(start) else iter(())
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from featurestore import codec
 from featurestore.codec import make_key
 from featurestore.errors import DamagedRecord
+from featurestore.readings import is_reading, unpack_columns
 from featurestore.tables import TIME, View, name_key
 
 
@@ -23,7 +24,7 @@ def find_faults(view: View) -> list[str]:
     tables = view.tables
     for key, record in view.txn.cursor(tables.features):
         with noting_damage(faults):
-            codec.unpack_features(key, record)
+            (unpack_columns if is_reading(record) else codec.unpack_arrays)(key, record)
     for table in (tables.sources, tables.uploads, tables.files, tables.changes):
         for key, value in view.txn.cursor(table):
             with noting_damage(faults):

@@ -100,7 +100,8 @@ class SearchIndex:
 
     def _hit(self, query: Query, image_id: str, score: float) -> Hit:
         names = dict.fromkeys(source.name for source in self._store.sources_of(image_id))
-        lines = (line for line in self._lines(image_id) if query.touches(line.text))
+        reading = self._newest(self._store.get, image_id)
+        lines = (line for line in (reading.lines if reading else ()) if query.touches(line.text))
         return Hit(image_id, score, tuple(names), tuple(lines))
 
     def _catch_up(
@@ -132,20 +133,19 @@ class SearchIndex:
             if row := db.execute("SELECT number FROM photos WHERE id = ?", photo).fetchone():
                 db.execute("DELETE FROM words WHERE rowid = ?", row)
                 db.execute("DELETE FROM photos WHERE number = ?", row)
-            if lines := self._lines(image_id):
+            if (found := self._newest(self._store.get_columns, image_id)) and found.texts:
                 number = db.execute("INSERT INTO photos (id) VALUES (?)", photo).lastrowid
-                values = number, *columns(line.text for line in lines)
+                values = number, *columns(found.texts)
                 db.execute("INSERT INTO words (rowid, bare, marked) VALUES (?, ?, ?)", values)
             if progress:
                 progress(1)
 
-    def _lines(self, image_id: str) -> tuple[Line, ...]:
-        """Of the newest reader that has read the photo."""
+    def _newest(self, get: Callable[[str, str], Result | None], image_id: str) -> Result | None:
+        """What `get` gives for the newest reader that has read the photo."""
         with suppress(DamagedRecord):
-            model = self._store.newest(image_id)
-            if model and (reading := self._store.get(image_id, model)):
-                return reading.lines
-        return ()
+            if model := self._store.newest(image_id):
+                return get(image_id, model)
+        return None
 
 
 def _saved_mark(db: sqlite3.Connection) -> bytes | None:

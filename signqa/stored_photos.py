@@ -2,8 +2,9 @@
 
 from functools import lru_cache
 
-from featurestore.codec import is_image_id, make_key, unpack_reading
+from featurestore.codec import is_image_id, make_key
 from featurestore.errors import DamagedRecord
+from featurestore.readings import unpack_reading
 from featurestore.records import Reading
 from featurestore.store import FeatureStore
 from signqa.errors import AmbiguousName, UnknownImage

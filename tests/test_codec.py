@@ -1,39 +1,59 @@
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from msgspec.msgpack import encode
 
 from featurestore.batch import Batch
-from featurestore.codec import (
-    make_key,
-    pack_arrays,
-    pack_reading,
-    seal,
-    unpack_arrays,
-    unpack_features,
-    unpack_reading,
-)
+from featurestore.codec import make_key, pack_arrays, seal, unpack_arrays
 from featurestore.errors import DamagedRecord, UnsupportedFormat
+from featurestore.readings import pack_reading, unpack_columns, unpack_reading
 from featurestore.records import Line, Reading
-from tests.stores.samples import ARRAYS, sample
+from tests.stores.samples import ARRAYS, reading, sample
 
 KEY = make_key("ab" * 32, "c0de")
 
 coordinates = st.integers(-(2**31), 2**31 - 1)
 points = st.tuples(coordinates, coordinates)
 colours = st.tuples(*[st.integers(0, 255)] * 3)
-lines = st.builds(Line, st.text(), st.tuples(*[points] * 4), st.floats(0, 1), colours, colours)
+# With the separator, what its escape looks like, and surrogates alone and in pairs.
+texts = st.text() | st.text(st.sampled_from([*"\0\xc0\x80ở\n", chr(0xD83D), chr(0xDE00)]))
+lines = st.builds(Line, texts, st.tuples(*[points] * 4), st.floats(0, 1), colours, colours)
 sizes = st.integers(1, 2**31)
 readings = st.builds(Reading, sizes, sizes, st.lists(lines, max_size=4).map(tuple))
 
 
 @given(readings)
-def test_a_reading_comes_back_exactly(reading):
-    assert unpack_reading(KEY, pack_reading(KEY, reading)) == reading
+@example(reading())
+@example(reading(""))
+@example(reading("", "\0", ""))
+def test_a_reading_comes_back_exactly_as_lines_and_as_columns(reading):
+    record, lines = pack_reading(KEY, reading), reading.lines
+    assert unpack_reading(KEY, record) == reading
+    found = unpack_columns(KEY, record)
+    assert (found.width, found.height) == (reading.width, reading.height)
+    assert found.texts == [line.text for line in lines]
+    colours = [(line.text_colour, line.background_colour) for line in lines]
+    for array, expected in (
+        (found.confidences, np.float64([line.confidence for line in lines])),
+        (found.boxes, np.int32([line.box for line in lines]).reshape(-1, 4, 2)),
+        (found.colours, np.uint8(colours).reshape(-1, 2, 3)),
+    ):
+        np.testing.assert_array_equal(array, expected, strict=True)
+        assert array.flags.aligned and array.flags.c_contiguous and not array.flags.writeable
+
+
+@pytest.mark.parametrize(
+    "change", [{"box": ((0.5, 0),) * 4}, {"box": ((2**31, 0),) * 4}, {"text_colour": (256, 0, 0)}]
+)
+def test_a_line_that_would_not_come_back_exactly_is_refused(change):
+    line = replace(reading("a").lines[0], **change)
+    with pytest.raises(ValueError, match="cannot store"):
+        pack_reading(KEY, Reading(1, 1, (line,)))
 
 
 @given(readings, st.data())
@@ -43,8 +63,9 @@ def test_a_flipped_bit_or_a_cut_is_noticed(reading, data):
     flipped = bytearray(record)
     flipped[position] ^= 1 << data.draw(st.integers(0, 7))
     for damaged in (bytes(flipped), record[:position]):
-        with pytest.raises(DamagedRecord):
-            unpack_reading(KEY, damaged)
+        for unpack in (unpack_reading, unpack_columns):
+            with pytest.raises(DamagedRecord):
+                unpack(KEY, damaged)
 
 
 kinds = hnp.floating_dtypes() | hnp.integer_dtypes() | hnp.boolean_dtypes()
@@ -60,12 +81,22 @@ def test_arrays_come_back_exactly_and_aligned(arrays):
         assert found[name].flags.aligned and not found[name].flags.writeable
 
 
-@given(st.sampled_from([pack_reading(KEY, Reading(1, 1, ())), pack_arrays(KEY, ARRAYS)]), st.data())
-def test_noise_with_a_good_checksum_is_refused_or_is_a_whole_record(record, data):
+@pytest.mark.parametrize(
+    ("record", "unpack"),
+    [
+        (pack_reading(KEY, reading("phở", "")), unpack_reading),
+        (pack_reading(KEY, reading("")), unpack_columns),
+        (pack_arrays(KEY, ARRAYS), unpack_arrays),
+    ],
+    ids=["lines", "columns", "arrays"],
+)
+@given(st.data())
+def test_noise_with_a_good_checksum_is_refused_or_is_a_whole_record(record, unpack, data):
     body = bytearray(record[8:])
     body[data.draw(st.integers(0, len(body) - 1))] = data.draw(st.integers(0, 255))
-    with suppress(DamagedRecord):
-        assert isinstance(unpack_features(KEY, seal(KEY, bytes(body))), Reading | dict)
+    for changed in (body, record[8 : data.draw(st.integers(8, len(record)))]):
+        with suppress(DamagedRecord):
+            assert unpack(KEY, seal(KEY, bytes(changed))) is not None
 
 
 @pytest.mark.parametrize("entry", [("a", "|O", [1]), ("a", "<f2", [999]), ("a", "((,", [1])])

@@ -1,3 +1,4 @@
+import os
 import shutil
 import stat
 import time
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from featurestore import paging
 from featurestore.batch import Batch
 from featurestore.errors import StoreError, UploadLimit
 from featurestore.records import OCR, Source
@@ -42,6 +44,7 @@ def test_format_1_stays_readable(store, tmp_path):
     released = shutil.copytree(Path(__file__).parent / "stores" / "format1", tmp_path / "old")
     with FeatureStore(released, create=False) as old:
         assert old.get(photo(1), NEW_MODEL) == reading("PHỞ BÒ", "0903 456 789")
+        assert old.get_columns(photo(1), MODEL).texts == ["PHO BO"]
         assert old.named("phố/1.jpg") == [photo(1)]
         assert contents(old) == contents(store)
         assert old.verify() == []
@@ -68,6 +71,39 @@ def test_arrays_share_one_buffer_that_outlives_the_record(store):
     np.testing.assert_equal(arrays, ARRAYS)
     assert arrays["features"].dtype == np.float16
     assert arrays["features"].base is arrays["labels"].base
+
+
+def test_columns_outlive_the_record_and_hold_no_snapshot(store):
+    columns = store.get_columns(photo(1), NEW_MODEL)
+    assert store.database._env.readers().split()[-1] in ("-", "readers)")
+    store.delete(photo(1))
+    store.put(bulk(range(10, 200)), MODEL)
+    assert columns.texts == ["PHỞ BÒ", "0903 456 789"]
+    assert columns.boxes[:, 2].tolist() == [[9, 9], [9, 9]]
+    assert store.get_columns(photo(1), NEW_MODEL) is None
+
+
+@pytest.mark.skipif(not paging.CAN_PREFETCH, reason="this system keeps read-ahead on")
+def test_a_large_value_is_asked_of_the_disk_whole_before_it_is_read(store, monkeypatch):
+    batch = upload(7, time=1.0, size=300_000)
+    batch.add_arrays(photo(7), REGIONS, {"features": np.arange(50_000)}, "regions")
+    store.commit(batch)
+    asked = []
+
+    def advise(descriptor, start, size, advice):
+        asked.append(os.pread(descriptor, size, start))
+
+    monkeypatch.setattr(os, "posix_fadvise", advise)
+    assert store.get_arrays(photo(1), REGIONS) and not store.get_arrays(photo(9), REGIONS)
+    assert not asked  # one is small, and the other is absent
+    for read in (
+        lambda: store.kept_photo(photo(7)),
+        lambda: store.get_arrays(photo(7), REGIONS)["features"].tobytes(),
+    ):
+        asked.clear()
+        value = read()
+        assert value in b"".join(asked)
+        assert sum(map(len, asked)) < len(value) + 100
 
 
 def test_totals_and_walks_count_a_photo_once_across_models_and_pages(store):

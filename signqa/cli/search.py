@@ -32,7 +32,7 @@ def search(
         parse_query(" ".join(text))  # before any indexing
     elif not rebuild:
         raise typer.BadParameter("give the words to find, or --rebuild", param_hint="TEXT")
-    with open_store(store) as opened:
+    with open_store(store, scan=rebuild) as opened:
         index = SearchIndex(opened)
         with progress_bar("Indexing", opened.stats().images if rebuild else None) as advance:
             (index.rebuild if rebuild else index.update)(advance)

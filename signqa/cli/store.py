@@ -21,9 +21,9 @@ from signqa.settings import Settings, local_store
 app = typer.Typer(help="Inspect and maintain the feature store.", no_args_is_help=True)
 
 
-def open_store(path: Path | None) -> FeatureStore:
+def open_store(path: Path | None, scan: bool = False) -> FeatureStore:
     """One that exists: a mistyped folder must not pass for an empty store."""
-    return FeatureStore(Settings.resolve(path).store, create=False)
+    return FeatureStore(Settings.resolve(path).store, create=False, scan=scan)
 
 
 @app.command()
@@ -48,7 +48,7 @@ def stats(as_json: options.Json = False, store: options.Store = None) -> None:
 @app.command()
 def verify(store: options.Store = None) -> None:
     """Check the store's structure, every checksum, and its indexes and totals."""
-    with open_store(store) as opened:
+    with open_store(store, scan=True) as opened:
         _fail_on(opened.verify(), opened.path)
     print(f"{opened.path}: no damage found")
 
@@ -95,10 +95,12 @@ def merge(
     with ExitStack() as stack:
         # All are opened first, so that a slip in any of them changes nothing.
         opened = [
-            read_batches(name) if is_url(name) else stack.enter_context(open_store(Path(name)))
+            read_batches(name)
+            if is_url(name)
+            else stack.enter_context(open_store(Path(name), scan=True))
             for name in sources
         ]
-        target = stack.enter_context(FeatureStore(path))
+        target = stack.enter_context(FeatureStore(path, scan=True))
         advance = stack.enter_context(progress_bar("Merging", None))
         before = target.stats().images
         for source in opened:
@@ -149,7 +151,7 @@ def compact(
             copied = maintenance.back_up(path, local_store(output), current, advance)
         else:
             copied = maintenance.compact(path, current, advance)
-    with open_store(output or path) as result:
+    with open_store(output or path, scan=True) as result:
         dropped = f", {copied.dropped} old records dropped" if drop_old else ""
         sizes = f"{before.bytes} bytes to {result.stats().bytes}"
         print(f"{result.path}: {copied.images} photos, {sizes}{dropped}")
@@ -172,7 +174,7 @@ def export(
     check_output(output, (".parquet", ".jsonl"), inputs=())
     write = tables.write_parquet if output.suffix.lower() == ".parquet" else tables.write_jsonl
     roles, damaged = (features or "").replace(",", " ").split(), list[str]()
-    with open_store(store) as opened:
+    with open_store(store, scan=True) as opened:
         found = opened.stats()
         if absent := [role for role in roles if role not in found.roles.values()]:
             held = ", ".join(sorted(set(found.roles.values()))) or "none"
