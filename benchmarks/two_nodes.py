@@ -23,6 +23,7 @@ def two_nodes(cpus: int, gpus: int = 0) -> Iterator[Cluster]:
     """The nodes share `cpus`, and each has at least one. `gpus` are logical, on the worker."""
     with private_ray.temporary_folder() as folder:
         variables = {**private_ray.prepare(folder), "RAY_TMPDIR": str(folder)}
+        variables["RAY_worker_niceness"] = "0"  # or any other work on the machine starves them
         # In a process of its own, since the variables must be set before Ray is imported.
         with subprocess.Popen(
             [sys.executable, "-m", __name__, str(cpus), str(gpus)],

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from itertools import chain
 
 from featurestore.shards.store import ShardStore
@@ -44,7 +44,7 @@ def precompute(
     if (first := next(entries, None)) is None and corpus is not None:
         raise SignqaError(f"there are no photos in {', '.join(given)}")
     counts = Counts()
-    with closing(entries), _open_store(store, create=corpus is not None) as opened:
+    with _open_store(store, create=corpus is not None) as opened:
         backfill = Backfill(opened, fingerprints)
         if first is None:
             found, sizes = backfill.scan(), backfill.counts()

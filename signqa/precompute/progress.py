@@ -71,7 +71,11 @@ def _show(counts: Counts, totals: list[int], stop: threading.Event) -> None:
                 from rich.progress_bar import ProgressBar
 
                 live = live or stack.enter_context(
-                    Live(console=Console(stderr=True), transient=True, redirect_stdout=False)
+                    Live(
+                        console=Console(stderr=True, soft_wrap=True),
+                        transient=True,
+                        redirect_stdout=False,
+                    )
                 )
                 live.update(Columns([ProgressBar(total, done, width=16), text]))
             elif now - start >= next_line:

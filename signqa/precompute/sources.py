@@ -3,7 +3,7 @@
 import io
 import os
 import posixpath
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from featurestore.shards.urls import is_url, without_credentials
 from signqa import photos
@@ -27,7 +27,7 @@ def check(sources: Sequence[str]) -> None:
             raise SignqaError(f"cannot open {shown}: {photos.reason(error)}") from error
 
 
-def entries(sources: Sequence[str]) -> Generator[Entry | Failure, None, None]:
+def entries(sources: Sequence[str]) -> Iterator[Entry | Failure]:
     for found in _expand(sources):
         if isinstance(found, str):
             yield from archives.members(found)
