@@ -27,9 +27,11 @@ UPLOADERS = 8 * CORES
 PEERS = {
     "plain": [f"--threads {threads}" for threads in sorted({1, CORES})],
     "litserve": [
-        "--workers 1 --fronts 1",
-        f"--workers {CORES} --fronts 1",
-        f"--workers {CORES} --fronts {CORES}",
+        # Batches of 64 add no throughput, and two of them outlast the goal.
+        "--workers 1 --fronts 1 --batch 32 --wait-ms 15",
+        f"--workers {CORES} --fronts 1 --batch 16 --wait-ms 5",
+        f"--workers {CORES} --fronts 1 --batch 32 --wait-ms 15",
+        f"--workers {CORES} --fronts {CORES} --batch 16 --wait-ms 5",
     ],
 }
 

@@ -23,15 +23,14 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--workers", type=int, required=True)
     parser.add_argument("--fronts", type=int, required=True, help="HTTP processes")
-    parser.add_argument("--batch", type=int, default=64)
-    parser.add_argument("--wait-ms", type=float, default=5, help="how long a batch may fill")
-    parser.add_argument("--plain-queue", action="store_true", help="do without ZeroMQ")
+    parser.add_argument("--batch", type=int, required=True)
+    parser.add_argument("--wait-ms", type=float, required=True, help="how long a batch may fill")
     args = parser.parse_args()
     server = litserve.LitServer(
         Api(args.store, args.batch, args.wait_ms / 1000),
         accelerator="cpu",
         workers_per_device=args.workers,
-        fast_queue=not args.plain_queue,
+        fast_queue=True,
     )
     server.run("127.0.0.1", args.port, args.fronts, "error", generate_client_file=False)
 
