@@ -76,7 +76,7 @@ class Plan:
         self._models = models
         self._fingerprints = fingerprints
         resource = "GPU" if wants_gpus(models) else "CPU"
-        self.workers = workers or int(ray.cluster_resources().get(resource, 0))  # type: ignore[no-untyped-call]
+        self.workers = workers or int(ray.cluster_resources().get(resource, 0))
         if not self.workers:
             raise DeviceUnavailable(
                 f"the cluster has no {resource}: to wait for some, set --workers"
