@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import signal
 import socket
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import tempfile
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import psutil
@@ -94,6 +96,7 @@ def _stop(process: psutil.Popen) -> None:
         family = [process, *process.children(recursive=True)]
         process.terminate()
         psutil.wait_procs([process], timeout=15)
-        for member in family:
+        # All stop before any dies, or the others would print tracebacks about it.
+        for number, member in product((signal.SIGSTOP, signal.SIGKILL), family):
             with suppress(psutil.NoSuchProcess):
-                member.kill()
+                member.send_signal(number)

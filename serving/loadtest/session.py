@@ -111,5 +111,6 @@ class Session:
             await asyncio.sleep(0.5)
 
     def _say(self, text: str) -> None:
-        with suppress(OSError):  # the terminal may have closed
+        # Tidying up must outlive a closed terminal, or a `tee` that Ctrl-C ended (Rich then exits).
+        with suppress(OSError, SystemExit):
             self._progress.console.print(text)

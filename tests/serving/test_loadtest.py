@@ -1,11 +1,11 @@
 """`signqa loadtest` against real servers."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -68,30 +68,40 @@ def test_a_sweep_that_meets_no_goal_fails(cli, server, held):
     assert done.returncode == 1 and "no rate kept p99 within" in done.stderr
 
 
-@pytest.mark.parametrize(
-    ("number", "photos"), [(signal.SIGINT, 16), (signal.SIGTERM, 1)], ids=["storing", "loading"]
-)
-def test_a_signal_leaves_the_store_as_it_was(server, held, number, photos):
+@contextmanager
+def long_test(server, photos):
     command = [Path(sys.executable).with_name("signqa"), "loadtest", server.url, "--json"]
     command += ["--photos", str(photos), "--duration", "600", "--new-share", "0.1"]
-    before, asked = held(), server.metric("signqa_requests_total", route="/v1/answer")
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as tester:
         try:
-            wait_until(lambda: held() > before)
-            if photos == 1:
-                wait_until(
-                    lambda: server.metric("signqa_requests_total", route="/v1/answer") > asked + 10
-                )
-            os.kill(tester.pid, number)
-            assert b"stopping" in tester.stderr.readline()
-            os.kill(tester.pid, number)  # people press twice
-            output, errors = tester.communicate(timeout=PATIENCE)
+            yield tester
         finally:
             tester.kill()
-    assert b"Traceback" not in errors and tester.returncode in (128 + number, -number)
-    if photos == 1:
-        report = json.loads(output)
-        assert report["interrupted"] and report["steps"][0]["total"]["answers"] > 10
+
+
+def test_ctrl_c_while_photos_are_being_stored(server, held):
+    before = held()
+    with long_test(server, photos=16) as tester:
+        wait_until(lambda: held() > before)
+        tester.stderr.close()  # as when Ctrl-C ends a `tee` too
+        tester.send_signal(signal.SIGINT)
+        assert tester.wait(PATIENCE) == 130
+
+
+def test_two_signals_under_load_still_give_a_report(server, held):
+    def answered():
+        return server.metric("signqa_requests_total", route="/v1/answer", status="200")
+
+    before = answered()
+    with long_test(server, photos=1) as tester:
+        wait_until(lambda: answered() > before + 10)
+        tester.terminate()
+        assert b"stopping" in tester.stderr.readline()
+        tester.terminate()
+        output, errors = tester.communicate(timeout=PATIENCE)
+    report = json.loads(output)
+    assert report["interrupted"] and report["steps"][0]["total"]["answers"] > 10
+    assert b"Traceback" not in errors
 
 
 def test_keys(cli, guarded, sign, tmp_path):
