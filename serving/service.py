@@ -1,6 +1,8 @@
 """What the routes do, without HTTP: the pipeline as batching stages behind gates."""
 
 import asyncio
+import math
+import time
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass
@@ -25,14 +27,13 @@ from signqa.questions import check_question
 from signqa.results import Answer, ReadResult
 from signqa.search import Hit
 
-# A batch is answered as a whole, so it should not hold much more than the cores can start on.
-ANSWER_BATCH = min(8 * CORES, QUESTION_BATCH)
 READ_BATCH = 2 * CORES
 # A batch spreads itself over the cores. The second thread fills those that it leaves idle.
 _THREADS = 2
 # Nobody expects a new photo, a search or a batch to be as quick as a question.
 _SLOW_WORK_PATIENCE = 30
 _PHOTO_BURST = 64
+_LONE_QUESTION_SECONDS = 1
 
 Json = dict[str, Any]
 Turn = AbstractAsyncContextManager[object]
@@ -76,7 +77,7 @@ class Service:
             self._answer_batch,
             metrics,
             Pace(guess=0.005, memory=1),
-            batch_size=ANSWER_BATCH,
+            batch_size=QUESTION_BATCH,
             threads=_THREADS,
         )
         self._search: Stage[tuple[str, int], list[Hit]] = Stage(
@@ -101,8 +102,11 @@ class Service:
         )
         self.batches = gate("batches", wait=self._batch_backlog, max_wait=slow, floor=1)
         self.searches = gate("searches", wait=self._search.backlog, max_wait=slow, floor=16)
-        # Batches feed the stage a little at a time, so a lone question never waits for a whole one.
-        self._batch_turn = asyncio.Semaphore(_THREADS * ANSWER_BATCH)
+        # Full batches are the cheapest. While lone questions are coming, batch requests feed the
+        # stage a little at a time instead, so that those never wait for a whole one.
+        self._wide_turn = asyncio.Semaphore(_THREADS * QUESTION_BATCH)
+        self._narrow_turn = asyncio.Semaphore(min(16 * CORES, QUESTION_BATCH))
+        self._last_lone_question = -math.inf
 
     async def read(self, photo: Upload | str, turn: Turn = _AT_ONCE) -> ReadResult:
         """The photo's text. If it says `stored`, that is on disk by the time it returns."""
@@ -115,6 +119,7 @@ class Service:
     async def ask(self, ask: Ask) -> Json:
         question = self._checked(ask)
         found = await self.read(ask.photo)
+        self._last_lone_question = time.monotonic()
         # Once a photo has been read for it, a question is too dear to refuse.
         with self.questions.enter() if found.cached else nullcontext():
             return await self._answer_one(ask, found, question)
@@ -129,7 +134,7 @@ class Service:
             try:
                 question = self._checked(ask)
                 found = await self.read(ask.photo, reading_turn)
-                async with self._batch_turn:
+                async with self._wide_turn, self._extra_turn():
                     return await self._answer_one(ask, found, question)
             except EXPECTED as error:
                 return describe(error)[1]
@@ -199,6 +204,10 @@ class Service:
 
     def _search_batch(self, items: list[tuple[str, int]]) -> list[list[Hit] | SignqaError]:
         return [attempt(lambda item: self._pipeline.search(*item), item) for item in items]
+
+    def _extra_turn(self) -> Turn:
+        lately = time.monotonic() - self._last_lone_question < _LONE_QUESTION_SECONDS
+        return self._narrow_turn if lately else _AT_ONCE
 
     def _batch_backlog(self) -> float:
         return self.batches.inside * self._answer.pace.seconds_per_item
