@@ -70,7 +70,7 @@ class FeatureStore:
         return None if record is None else unpack_reading(key, record)
 
     def get_columns(self, image_id: str, fingerprint: str) -> Columns | None:
-        """The same as a list of texts and arrays, which is several times quicker."""
+        """The same as a list of texts and arrays, which takes under half the time."""
         key = make_key(image_id, fingerprint)
         record = self.database.record(key)
         return None if record is None else unpack_columns(key, record)
