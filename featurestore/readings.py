@@ -118,4 +118,5 @@ def _array_maker(count: int) -> Callable[[bytes, int], "NDArray[Any]"]:
         ("boxes", "<i4", (count, 4, 2)),
         ("colours", "u1", (count, 2, 3)),
     ]
-    return partial(np.ndarray, (), np.dtype(layout))
+    make: Callable[..., NDArray[Any]] = np.ndarray
+    return partial(make, (), np.dtype(layout))
