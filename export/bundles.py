@@ -16,7 +16,7 @@ from signqa.answering.inputs import FEATURES, PIECES, TOKENIZER, Window
 from signqa.bundle import GRAPH, Bundle, Recipe, write_bundle
 from signqa.graph import Array
 from signqa.reading.crops import HEIGHT
-from signqa.reading.syllables import SYLLABLES, SyllableCounts
+from signqa.syllables import SYLLABLES, SyllableCounts
 
 Model = TypeVar("Model", bound=nn.Module)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from signqa.colours import colour_key
 from signqa.images import decode
@@ -68,7 +68,30 @@ def test_a_dotted_background_is_not_punctuation(reader):
 @pytest.mark.parametrize("turns", [1, 2, 3])
 def test_a_photo_on_its_side_or_upside_down(reader, sign, turns):
     image = np.ascontiguousarray(np.rot90(decode(sign.read_bytes()), turns))
-    assert texts(reader.read([image])[0]) == SIGN
+    [reading] = reader.read([image])
+    assert texts(reading) == SIGN
+    # The name's box, painted and turned upright again, lies where the name does.
+    painted = Image.new("1", (reading.width, reading.height))
+    ImageDraw.Draw(painted).polygon(reading.lines[1].box, 1)
+    upright = painted.rotate(-90 * turns, expand=True)
+    assert np.allclose(upright.getbbox(), (115, 210, 890, 380), atol=25)
+
+
+@pytest.mark.parametrize("word", ["HOTEL", "KARAOKE", "MASSAGE"])
+def test_stacked_letters_make_a_word(reader, word):
+    image = Image.new("RGB", (400, 600), "darkred")
+    stack = "\n".join(word)
+    ImageDraw.Draw(image).text((180, 100), stack, "white", load_font("arimo"), align="center")
+    assert texts(reader.read([np.asarray(image)])[0]) == [word]
+
+
+@pytest.mark.parametrize("text", ["1", "7", "A", "&", "ở", "Q.1"])
+def test_a_tight_crop_of_a_character_or_two(text):
+    image = Image.fromarray(render(text))
+    crop = np.asarray(image.crop(ImageOps.invert(image).getbbox()))
+    padded = np.pad(crop, ((3, 3), (3, 3), (0, 0)), constant_values=255)
+    [read] = texts(Reader(crop=True).read([padded])[0])
+    assert read.lower() == text.lower()  # alone, ở and Ở look the same
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 40000), (40000, 2), (300, 300)])

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from signqa.colours import PALETTE, colour_key
 from signqa.reading.alphabet import ALPHABET, BLANK, INDEX
 from signqa.reading.ctc import best_path
+from signqa.reading.marks import settle_marks
 from signqa.reading.order import reading_order
 from signqa.reading.paint import measure_colours
-from signqa.reading.syllables import SyllableCounts, SyllableModel
+from signqa.syllables import SyllableCounts, SyllableModel
 
 
 def scores(columns):
@@ -48,7 +49,7 @@ def test_doubt_about_marks_neither_drops_nor_doubles_a_letter():
 def test_the_syllable_model_settles_only_doubtful_marks(columns, wanted):
     shares = {"vui": 0.1, "bộ": 0.1, "lông": 0.01, "lòng": 0.01, "sóny": 0.1}
     model = SyllableModel(SyllableCounts(shares=shares, followers={"vui": {"lòng": 9}}))
-    assert model.respell(best_path(scores(columns))) == wanted
+    assert settle_marks(best_path(scores(columns)), model) == wanted
 
 
 @given(st.floats(-np.pi, np.pi), st.permutations(range(6)))

@@ -15,7 +15,8 @@ def reading_order(quads: list[Array]) -> list[int]:
         return []
     corners = np.array(quads)
     level = _levelled(corners)
-    signs = _signs(level)
+    numbers = sign_numbers(corners)
+    signs = [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
     # From the top, but signs at about one height go from the left.
     signs.sort(key=lambda sign: level[sign, :, 1].min() + 0.2 * level[sign, :, 0].min())
     return [int(sign[index]) for sign in signs for index in _by_rows(_levelled(corners[sign]))]
@@ -34,8 +35,9 @@ def _heights(corners: Array) -> Array:
     return np.asarray(np.linalg.norm(corners[:, 3] - corners[:, 0], axis=1))
 
 
-def _signs(corners: Array) -> list[Array]:
-    """Lines belong together if one is close under the other, or close beside it."""
+def sign_numbers(corners: Array) -> Array:
+    """Lines share a number if one is close under the other, or close beside it."""
+    corners = _levelled(corners)
     low, high, heights = corners.min(1), corners.max(1), _heights(corners)
     gaps = np.maximum(low[:, None] - high, low - high[:, None])
     across, down = gaps[..., 0], gaps[..., 1]
@@ -46,7 +48,7 @@ def _signs(corners: Array) -> list[Array]:
     labels = np.arange(len(corners))
     while ((lowest := np.where(linked, labels, len(labels)).min(1)) != labels).any():
         labels = lowest
-    return [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    return labels
 
 
 def _by_rows(corners: Array) -> list[int]:

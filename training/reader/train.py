@@ -15,7 +15,7 @@ from training.labelled import LabelledPhoto
 from training.loop import Run, fit, mixed_precision
 from training.reader.batches import draw_batches
 from training.reader.real import RealCrops, mine
-from training.reader.syllables import count_syllables
+from training.syllables import count_on_signs
 
 _HEAD_RATE = 1.2e-3
 # Normalisation is folded into the published weights, so their sizes vary a hundredfold
@@ -27,6 +27,8 @@ _FROZEN_BLOCKS = 5
 # By this round the model reads base letters well enough to match real crops to transcripts.
 _MINING_ROUND = 10
 _MINING_PIXELS = 1100**2
+# A blend of fine-tuned weights with those that they started from reads better than either.
+_START_SHARE = 0.4
 
 
 def _parameter_groups(model: Recogniser) -> list[dict[str, Any]]:
@@ -68,10 +70,15 @@ def train_reader(run: Run, photos: list[LabelledPhoto], start: Path | None = Non
             ) / max(len(targets), 1)
 
     if finished := fit(model, _parameter_groups(model), losses, run):
+        if start:
+            for trained, first in zip(
+                model.parameters(), load_reader(start).parameters(), strict=True
+            ):
+                trained.data.lerp_(first.data, _START_SHARE)
         rng = random.Random(run.seed)
         checks = [crop for crops, _ in draw_batches(8, real, rng) for crop in crops]
         texts = [
             text for photo in photos for text in (*photo.lines, *(q.question for q in photo.qa))
         ]
-        save_reader(model, count_syllables(texts, rng), run.folder, run.recipe, checks)
+        save_reader(model, count_on_signs(texts, rng), run.folder, run.recipe, checks)
     return finished
