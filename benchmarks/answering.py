@@ -12,12 +12,12 @@ from statistics import median
 from typing import Any
 
 import torch
-from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.common import add_gold_arguments, load_photos, report
 from export.bundles import load_answerer
+from export.span_model import stack_windows
 from signqa.answering.context import context_of
-from signqa.answering.inputs import InputBuilder, Window
+from signqa.answering.inputs import Window
 from signqa.batching import batches, unwrap
 from signqa.pipeline import QUESTION_BATCH, Pipeline
 
@@ -38,13 +38,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_gold_arguments(parser)
     photos = load_photos(parser.parse_args())
-    model, tokenizer = load_answerer()
-    inputs = InputBuilder(tokenizer)
+    model, inputs = load_answerer()
 
     @torch.inference_mode()
     def eager(questions: list[list[Window]]) -> object:
-        feeds = [window.feed for windows in questions for window in windows]
-        return model(*(pad_sequence([torch.tensor(f[k]) for f in feeds], True) for k in feeds[0]))
+        return model(*stack_windows([window for windows in questions for window in windows]))
 
     with tempfile.TemporaryDirectory() as store, Pipeline(store) as pipeline:
         stored = map(unwrap, pipeline.read_batch(photo.image for photo in photos))

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import TypeVar
 
 import torch
-from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from export.onnx_file import check_parity, read_weights, store_halved, to_onnx
 from export.quantise import dequantised, quantised
 from export.recogniser import Recogniser
 from export.span_model import SpanModel
-from signqa.answering.inputs import FEATURES, PIECES, TOKENIZER, Window
+from signqa.answering.calibration import CALIBRATION, Calibration
+from signqa.answering.inputs import FEATURES, PIECES, RELATIONS, TOKENIZER, InputBuilder, Window
 from signqa.bundle import GRAPH, Bundle, Recipe, write_bundle
 from signqa.graph import Array
 from signqa.reading.crops import HEIGHT
@@ -41,22 +41,38 @@ def load_reader(folder: Path | None = None) -> Recogniser:
 
 
 def save_answerer(
-    model: SpanModel, tokenizer: Tokenizer, folder: Path, recipe: Recipe, windows: Sequence[Window]
+    model: SpanModel, inputs: InputBuilder, folder: Path, recipe: Recipe, windows: Sequence[Window]
 ) -> None:
-    """`windows` are used to check the graph against the model."""
-    inputs = {"pieces": torch.ones(2, 9, PIECES).long(), "features": torch.ones(2, 9, FEATURES)}
-    graph = to_onnx(quantised(model), inputs, 1).SerializeToString()
-    write_bundle(folder, "answerer", {GRAPH: graph, TOKENIZER: tokenizer.to_str().encode()}, recipe)
+    """Leaves the bundle uncalibrated. `windows` are used to check the graph against the model."""
+    traced = {
+        "pieces": torch.ones(2, 9, PIECES).long(),
+        "features": torch.ones(2, 9, FEATURES),
+        "relations": torch.ones(2, RELATIONS, 9, 9).byte(),
+    }
+    files = {
+        GRAPH: to_onnx(quantised(model), traced, 1, relations=(2, 3)).SerializeToString(),
+        TOKENIZER: inputs.tokenizer.to_str().encode(),
+        SYLLABLES: inputs.syllables.counts.model_dump_json().encode(),
+        CALIBRATION: b"{}",
+    }
+    write_bundle(folder, "answerer", files, recipe)
     # Rounding moves a doubtful answer's probability by a few points; a wrong graph, by most of it.
     check_parity(folder / GRAPH, model, [window.feed for window in windows], 0.15)
 
 
-def load_answerer(folder: Path | None = None) -> tuple[SpanModel, Tokenizer]:
+def save_calibration(calibration: Calibration, folder: Path) -> None:
+    bundle = Bundle("answerer", folder)
+    files = {name: bundle.file(name).read_bytes() for name in bundle.manifest.files}
+    files[CALIBRATION] = calibration.model_dump_json().encode()
+    write_bundle(folder, "answerer", files, bundle.manifest.recipe)
+
+
+def load_answerer(folder: Path | None = None) -> tuple[SpanModel, InputBuilder]:
     bundle = Bundle("answerer", folder)
     weights = dequantised(read_weights(bundle.file(GRAPH)))
     layers = sum(name.endswith(".attend.weight") for name in weights)
     model = _filled(SpanModel(len(weights["pieces.weight"]), layers), weights)
-    return model, Tokenizer.from_file(str(bundle.file(TOKENIZER)))
+    return model, InputBuilder.load(bundle)
 
 
 def _filled(model: Model, weights: Mapping[str, Tensor]) -> Model:

@@ -17,16 +17,24 @@ from signqa.graph import Array, Graph
 _HALVE_FROM = 1024  # elements
 
 
-def to_onnx(model: nn.Module, inputs: Mapping[str, Tensor], *free_axes: int) -> onnx.ModelProto:
-    """The inputs' batch axis and `free_axes` may vary. Weights keep their PyTorch names."""
-    axes = {0: "batch"} | {axis: f"axis{axis}" for axis in free_axes}
+def to_onnx(
+    model: nn.Module, inputs: Mapping[str, Tensor], *free_axes: int, **own_axes: Sequence[int]
+) -> onnx.ModelProto:
+    """The inputs' batch axis and `free_axes` may vary; a keyword gives one input other axes.
+
+    Weights keep their PyTorch names.
+    """
+    axes = [
+        {0: "batch"} | {axis: f"axis{axis}" for axis in own_axes.get(name, free_axes)}
+        for name in inputs
+    ]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             model.eval(),
             tuple(inputs.values()),
             input_names=list(inputs),
-            dynamic_shapes=[axes] * len(inputs),
+            dynamic_shapes=axes,
             opset_version=21,
             optimize=False,  # would fold and rename weights; ONNX Runtime optimises on loading
             verbose=False,

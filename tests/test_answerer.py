@@ -1,6 +1,7 @@
 """The bundled answerer, on readings made by hand."""
 
 import unicodedata
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -9,6 +10,9 @@ from hypothesis import strategies as st
 from featurestore.records import Line, Reading
 from signqa.answering.answerer import Answerer
 from signqa.answering.context import context_of
+from signqa.answering.inputs import InputBuilder
+from signqa.answering.spelling import spell_out
+from signqa.bundle import Bundle
 from signqa.colours import PALETTE
 from signqa.reading.alphabet import ALPHABET
 from signqa.text import normalise
@@ -42,6 +46,9 @@ CASES = {
     "so dien thoai la gi": "0912 345 678",
     "sđt?": "0912 345 678",
     "What is the phone number?": "0912 345 678",
+    "What is the address?": "48 Lê Lợi, Quận 5",
+    "What colour is the sign?": "màu xanh dương",
+    "Nhà thuốc có bán xe máy không?": "không",
 }
 
 
@@ -78,6 +85,53 @@ def test_case_composition_and_tone_placement_change_nothing(answerer):
     assert {ask(answerer, form) for form in forms} == {ask(answerer, question)}
 
 
+@pytest.mark.parametrize(
+    ("typed", "full"),
+    [
+        ("dia chi cua nha thuoc minh hoa o dau", "Địa chỉ của nhà thuốc Minh Hòa ở đâu?"),
+        ("nha thuoc o quan nao", "Nhà thuốc ở quận nào?"),
+        ("quan ten gi", "Quán tên gì?"),
+        ("SDT la j", "Số điện thoại là gì?"),
+        ("biển có ghi đc ko", "Biển có ghi địa chỉ không?"),
+        ("ở đây có đc đậu xe k?", "Ở đây có được đậu xe không?"),
+    ],
+)
+def test_shorthand_and_missing_diacritics_change_nothing(answerer, typed, full):
+    assert ask(answerer, typed) == ask(answerer, full)
+
+
+@pytest.mark.parametrize(
+    "question", ["what is the name on the sign", "quạn tên gi", "đt 743 ở đâu"]
+)
+def test_english_typed_marks_and_road_numbers_stay_as_typed(question):
+    syllables = InputBuilder.load(Bundle("answerer")).syllables
+    assert spell_out(question, context_of(SHOP), syllables) == question.split()
+
+
+@pytest.mark.parametrize(
+    ("question", "wanted"),
+    [
+        ("Số điện thoại thứ hai là gì?", "0938 111 222"),
+        ("Số fax là gì?", "028 3822 5566"),
+        ("Trang web là gì?", "www.anphat.vn"),
+        ("Tiệm phở bên trái tên gì?", "THANH BÌNH"),
+    ],
+)
+def test_one_of_several_numbers_or_signs(answerer, question, wanted):
+    firm = board(
+        (90, "CÔNG TY AN PHÁT"),
+        (30, "ĐT: 0903 456 789 - 0938 111 222"),
+        (30, "Fax: 028 3822 5566"),
+        (30, "www.anphat.vn"),
+    )
+    stall = [
+        replace(line, box=tuple((x - 640, y) for x, y in line.box), background_colour=(200, 30, 30))
+        for line in board((40, "PHỞ BÒ"), (50, "THANH BÌNH")).lines
+    ]
+    street = replace(firm, lines=(*stall, *firm.lines))
+    assert ask(answerer, question, street).answer == wanted
+
+
 @pytest.mark.parametrize("place", [0, 50, 100])
 def test_text_past_the_window_is_searched(answerer, place):
     rows = [(30, dish) for dish in ("Cơm gà xối mỡ", "Bún bò giò heo", "Mì xào hải sản", "Trà đá")]
@@ -90,9 +144,13 @@ def test_a_photo_without_text_says_nothing(answerer):
     assert ask(answerer, "Quán tên gì?", board()).answer is None
 
 
-@pytest.mark.parametrize("question", ["?", "🙂 中文", "a." * 500])
-def test_any_question_gets_a_reply(answerer, question):
-    assert 0 <= ask(answerer, question).confidence <= 1
+@pytest.mark.parametrize("question", ["?", "🙂 中文", "Где это?"])
+def test_a_question_in_another_script_gets_no_answer(answerer, question):
+    assert ask(answerer, question).answer is None
+
+
+def test_a_question_longer_than_the_models_positions_gets_a_reply(answerer):
+    assert 0 <= ask(answerer, "a." * 500).confidence <= 1
 
 
 @given(st.lists(st.text(ALPHABET[1:]).map(normalise).filter(bool), min_size=1, max_size=4))

@@ -9,7 +9,6 @@ import torch
 from export.bundles import load_answerer, load_reader
 from export.onnx_file import check_parity
 from signqa.answering.answerer import Answerer
-from signqa.answering.inputs import InputBuilder
 from signqa.bundle import BUILT_IN, GRAPH, MANIFEST, Bundle, write_bundle
 from signqa.errors import BadBundle, SignqaError
 from training.answerer.examples import Sources
@@ -28,8 +27,8 @@ def test_the_reader_loads_back_into_pytorch():
 
 
 def test_the_answerer_loads_back_into_pytorch():
-    (model, tokenizer), rng = load_answerer(), random.Random(0)
-    drawn = [Sources([], [], []).draw(InputBuilder(tokenizer), 0, rng) for _ in range(16)]
+    (model, inputs), rng = load_answerer(), random.Random(0)
+    drawn = [Sources([], []).draw(inputs, 0, rng) for _ in range(16)]
     check_parity(BUILT_IN / "answerer" / GRAPH, model, [e.window.feed for e in drawn], 0.05)
 
 

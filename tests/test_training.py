@@ -1,15 +1,18 @@
 """The trainers, for a few steps."""
 
 import json
+import random
 
 import pytest
 import torch
 
+from signqa.answering.calibration import CALIBRATION, Calibration
 from signqa.answering.context import context_of
 from signqa.bundle import BUILT_IN, Bundle
 from signqa.errors import SignqaError
+from training.answerer import calibrate
 from training.answerer.targets import find_spans
-from training.answerer.text_only import unplaced
+from training.answerer.text_only import load_text_questions, unplaced
 from training.loop import Run, fit
 from training.reader.real import match_transcript
 
@@ -43,6 +46,21 @@ def test_answers_are_found_in_misread_text(answer, wanted):
     assert [context.quote(*span) for span in find_spans(context, [answer])] == wanted
 
 
+def test_a_sentence_answer_is_cut_to_what_the_question_lacks(tmp_path):
+    row = {"image_id": 1, "question": "quán này ở đâu ?", "answer": "quán này ở 12 / 3 lê lợi"}
+    (tmp_path / "rows.jsonl").write_text(json.dumps(row | {"ocr": "12/3 LE LOI"}))
+    [[loaded]] = load_text_questions([tmp_path / "rows.jsonl"])
+    assert loaded.answer == "12/3 lê lợi"
+
+
+def test_calibration_recovers_how_often_answers_are_right():
+    rng = random.Random(0)
+    truth = Calibration({"span": (0.5, -1)})
+    confidences = [rng.betavariate(0.6, 0.4) for _ in range(4000)]
+    trials = [(own, rng.random() < truth.apply("span", own)) for own in confidences]
+    assert calibrate.fit_line(trials, (1, 0)) == pytest.approx((0.5, -1), abs=0.1)
+
+
 def test_a_rough_reading_takes_its_label_from_the_transcript():
     transcript = ["CƠM TẤM SÀI GÒN", "Kính mời"]
     assert match_transcript("TAM SAl GON", transcript) == "TẤM SÀI GÒN"
@@ -53,10 +71,14 @@ def test_a_rough_reading_takes_its_label_from_the_transcript():
 def test_training_pauses_resumes_and_leaves_a_working_bundle(cli, sign, tmp_path, role):
     command = ["train", role, "-o", "out", "--start", BUILT_IN / role, "--rounds", 2]
     command += ["--examples", 8, "--labels", sign.with_name("gold.jsonl")]
+    if role == "answerer":
+        command += ["--tuning", sign.with_name("gold.jsonl")]
     assert "Paused" in cli(*command, "--minutes", 0).stderr
     resumed = cli(*command)
     assert (resumed.returncode, "round 1/2" in resumed.stderr) == (0, False), resumed.stderr
     assert Bundle(role, tmp_path / "out").fingerprint({}) != Bundle(role).fingerprint({})
+    if role == "answerer":
+        assert "span" in json.loads((tmp_path / "out" / CALIBRATION).read_text())
     reply = cli("ask", sign, "Số điện thoại là gì?", f"--{role}", "out", "--json")
     assert "456" in json.loads(reply.stdout)["answer"]
 

@@ -65,12 +65,16 @@ def answerer(
     labels: Labels = None,
     images: Images = None,
     questions: Annotated[
+        list[Path] | None,
+        typer.Option(exists=True, dir_okay=False, help="Questions without photos. Repeatable."),
+    ] = None,
+    tuning: Annotated[
         Path | None,
-        typer.Option(exists=True, dir_okay=False, help="JSON Lines of questions without photos."),
+        typer.Option(exists=True, dir_okay=False, help="Labels of other photos, to calibrate on."),
     ] = None,
     start: Start = None,
     seed: Seed = 0,
-    rounds: Rounds = 176,
+    rounds: Rounds = 220,
     examples: Examples = 640,
     minutes: Minutes = None,
     store: options.Store = None,
@@ -80,14 +84,25 @@ def answerer(
 ) -> None:
     """Train the answerer on generated signs and on any real questions given."""
     _need_extra()
+    from export.bundles import save_calibration
+    from signqa.answering.answerer import Answerer
     from signqa.pipeline import Pipeline
-    from training.answerer.examples import load_sources
+    from training.answerer.calibrate import calibrate
+    from training.answerer.examples import Sources
+    from training.answerer.text_only import load_text_questions
     from training.answerer.train import train_answerer
+    from training.labelled import with_readings
     from training.loop import Run
 
+    text_only, photos = load_text_questions(questions or ()), _photos(labels, images)
+    unseen = _photos(tuning, images) if tuning else []
     with Pipeline(store, reader, device=device, quality=quality) as pipeline:
-        sources = load_sources(_photos(labels, images), questions, pipeline)
-    _report(train_answerer(Run(output, seed, rounds, examples, minutes), sources, start), output)
+        sources = Sources(with_readings(photos, pipeline), text_only)
+        trials = with_readings(unseen, pipeline)
+    finished = train_answerer(Run(output, seed, rounds, examples, minutes), sources, start)
+    if finished and trials:
+        save_calibration(calibrate(Answerer(output), trials), output)
+    _report(finished, output)
 
 
 def _need_extra() -> None:

@@ -6,9 +6,11 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from featurestore.records import Reading
 from signqa.errors import SignqaError
 from signqa.gold import read_gold
 from signqa.photo_folder import PhotoFolder
+from signqa.pipeline import Pipeline
 from signqa.validation import first_fault
 
 Row = TypeVar("Row", bound=BaseModel)
@@ -55,3 +57,14 @@ def load_labelled(labels: Path, images: Path) -> list[LabelledPhoto]:
         ]
         photos.append(LabelledPhoto(image=image, lines=gold.lines, qa=qa))
     return photos
+
+
+def with_readings(
+    photos: list[LabelledPhoto], pipeline: Pipeline
+) -> list[tuple[LabelledPhoto, Reading]]:
+    pairs = []
+    for photo, outcome in zip(photos, pipeline.read_stream(p.image for p in photos), strict=True):
+        if isinstance(outcome, SignqaError):
+            raise SignqaError(f"{photo.image}: {outcome}")
+        pairs.append((photo, outcome.reading))
+    return pairs

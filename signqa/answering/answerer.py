@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tokenizers import Tokenizer
-
 from featurestore.records import Reading
+from signqa.answering.calibration import CALIBRATION, Calibration
 from signqa.answering.context import Context, context_of
 from signqa.answering.decoding import Scores, decode
-from signqa.answering.inputs import TOKENIZER, InputBuilder
+from signqa.answering.inputs import InputBuilder
 from signqa.answering.prediction import Prediction
 from signqa.bundle import GRAPH, Bundle
 from signqa.graph import Graph
@@ -27,7 +26,8 @@ class Answerer:
     def __init__(self, bundle: Path | None = None, device: str = "auto") -> None:
         files = Bundle("answerer", bundle)
         self.fingerprint = files.fingerprint({})
-        self._inputs = InputBuilder(Tokenizer.from_file(str(files.file(TOKENIZER))))
+        self._inputs = InputBuilder.load(files)
+        self._calibration = Calibration.model_validate_json(files.file(CALIBRATION).read_bytes())
         self._graph = Graph(files.file(GRAPH), device)
 
     def encode(self, queries: Sequence[tuple[Reading, str]]) -> list[Encoded]:
@@ -43,7 +43,7 @@ class Answerer:
         ]
 
     def decode(self, encoded: Sequence[Encoded]) -> list[Prediction]:
-        return [decode(item.context, item.windows) for item in encoded]
+        return [decode(item.context, item.windows, self._calibration) for item in encoded]
 
     def answer(self, queries: Sequence[tuple[Reading, str]]) -> list[Prediction]:
         return self.decode(self.encode(queries))

@@ -1,27 +1,35 @@
 """Lays a question and a window of a photo's words out as the model's input, a position a word."""
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
 
 import numpy as np
+from rapidfuzz import fuzz, process
 from tokenizers import Tokenizer
 
-from signqa.answering.context import LINE_FEATURES, WORD_FEATURES, Context
+from signqa.answering.context import Context
+from signqa.answering.layout import LINE_FEATURES, LINE_RELATIONS
+from signqa.answering.shapes import WORD_FEATURES
+from signqa.answering.spelling import spell_out
+from signqa.bundle import Bundle
 from signqa.colours import PALETTE
 from signqa.graph import Array
-from signqa.text import strip_marks, words
+from signqa.syllables import SYLLABLES, SyllableModel
+from signqa.text import strip_marks
 
 TOKENIZER = "tokenizer.json"
 SPECIAL_PIECES = ("<pad>", "<s>", "</s>", "<unk>")
 PIECES = 4  # a word's embedding pools its first few pieces
-_MATCH_FEATURES = 6
+_MATCH_FEATURES = 7
 FEATURES = _MATCH_FEATURES + WORD_FEATURES + LINE_FEATURES
+_WORD_RELATIONS = 5
+RELATIONS = _WORD_RELATIONS + LINE_RELATIONS
 WINDOW = 112
 _OVERLAP = 32
 _LENGTH_STEP = 4
-# A word with other marks may be misread, or may be another word: quán is not quận.
-_OTHER_MARKS = 0.35
+_ALIKE = 80  # percent of letters: Jetstar is like Jetstart, but tên is not like tiền
+_LEGIBLE = re.compile("[A-Za-z0-9]")
 _START, _SEPARATOR = (1, 0, 0, 0), (2, 0, 0, 0)
 
 
@@ -31,24 +39,34 @@ class Window:
 
     pieces: Array
     features: Array
+    relations: Array  # for each relation, which positions stand in it to which
     offset: int
     covers: range
 
     @property
     def feed(self) -> dict[str, Array]:
-        return {"pieces": self.pieces, "features": self.features}
+        return {"pieces": self.pieces, "features": self.features, "relations": self.relations}
 
 
 class InputBuilder:
-    def __init__(self, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: Tokenizer, syllables: SyllableModel) -> None:
         @lru_cache(maxsize=65536)
         def pieces(word: str) -> tuple[int, ...]:
             return (*tokenizer.encode(word).ids, *[0] * PIECES)[:PIECES]
 
         self._pieces = pieces
+        self.tokenizer = tokenizer
+        self.syllables = syllables
+
+    @classmethod
+    def load(cls, bundle: Bundle) -> "InputBuilder":
+        tokenizer = Tokenizer.from_file(str(bundle.file(TOKENIZER)))
+        return cls(tokenizer, SyllableModel.load(bundle.file(SYLLABLES)))
 
     def windows(self, context: Context, question: str) -> list[Window]:
-        """Overlapping windows that cover every word."""
+        """Overlapping windows that cover every word; none for a question in another script."""
+        if not _LEGIBLE.search(strip_marks(question)):
+            return []
         count = len(context.words)
         return [
             self.window(context, question, range(start, min(start + WINDOW, count)))
@@ -56,54 +74,61 @@ class InputBuilder:
         ]
 
     def window(self, context: Context, question: str, covers: range) -> Window:
-        # People type the question mark or leave it out, and mean the same.
-        asked = words(question.rstrip(" ?.!"))
+        asked = spell_out(question, context, self.syllables)
         shown = context.words[covers.start : covers.stop]
         offset = len(asked) + 2
-        end = offset + len(shown)
-        length = -(-end // _LENGTH_STEP) * _LENGTH_STEP
+        theirs, own = slice(1, offset - 1), slice(offset, offset + len(shown))
+        length = -(-own.stop // _LENGTH_STEP) * _LENGTH_STEP
         pieces = np.zeros((length, PIECES), np.int64)
-        pieces[:end] = [
+        pieces[: own.stop] = [
             _START,
             *map(self._pieces, asked),
             _SEPARATOR,
             *(self._pieces(word.text) for word in shown),
         ]
-        written = [word.text for word in shown]
-        if all(word.isascii() for word in asked):
-            written = [word.bare for word in shown]
+        lines = np.array([word.line for word in shown], int)
+        matches = _matches(asked, [word.text for word in shown])
+
         features = np.zeros((length, FEATURES), np.float32)
-        features[1 : offset - 1, 1:3] = _matches(asked, written)
-        if shown:
-            own, lines = features[offset:end], np.array([word.line for word in shown])
-            own[:, 0] = 1
-            own[:, 1:3] = _matches(written, asked)
-            own[:, 3] = np.tanh(np.bincount(lines, own[:, 1])[lines] / 2)
-            if context.features[:, WORD_FEATURES].any():
-                named = _colours_named(asked)
-                own[:, 4:6] = [[key in named for key in context.colours[n]] for n in lines]
-            own[:, _MATCH_FEATURES:] = context.features[covers.start : covers.stop]
-        return Window(pieces, features, offset, covers)
+        features[own, 0] = 1
+        features[theirs, 1:4], features[own, 1:4] = matches.any(2).T, matches.any(1).T
+        features[own, 4] = np.tanh(np.bincount(lines, features[own, 1:4].sum(1))[lines] / 5)
+        if context.features[:, WORD_FEATURES].any() and (named := _colours_named(asked)) and shown:
+            features[own, 5:7] = [[key in named for key in context.colours[n]] for n in lines]
+        features[own, _MATCH_FEATURES:] = context.features[covers.start : covers.stop]
+
+        relations = np.zeros((RELATIONS, length, length), np.uint8)
+        relations[:2, theirs, own] = matches[1:]
+        relations[:2, own, theirs] = matches[1:].transpose(0, 2, 1)
+        later = np.triu(lines == lines[:, None], 1)
+        relations[2, own, own], relations[3, own, own] = later, later.T
+        # From a word to the question's word that comes after the one its forerunner repeats:
+        # that is where `gì` stands in `dạy gì` when the sign says `dạy cắm hoa`.
+        relations[4, offset + 1 : own.stop, 2:offset] = matches[1, :, :-1].T
+        relations[_WORD_RELATIONS:, own, own] = context.relations[:, lines][:, :, lines]
+        return Window(pieces, features, relations, offset, covers)
 
 
-def _matches(these: list[str], those: list[str]) -> Array:
-    """For each of these words: whether those hold it, and whether with one of its neighbours."""
-    bare = [strip_marks(word) for word in those]
-    pairs = set(pairwise(bare))
-    paired = [False, *(pair in pairs for pair in pairwise(map(strip_marks, these))), False]
-    rows = [
-        (
-            word.isalnum() * (1.0 if word in those else _OTHER_MARKS * (strip_marks(word) in bare)),
-            paired[i] or paired[i + 1],
-        )
-        for i, word in enumerate(these)
-    ]
-    return np.array(rows, np.float32).reshape(-1, 2)
+def _matches(asked: list[str], shown: list[str]) -> Array:
+    """For each pair of words: whether they are the same, alike, and alike beside another pair.
+
+    A word with other marks is only alike: it may be misread, but quán is not quận.
+    """
+    matches = np.zeros((3, len(asked), len(shown)), bool)
+    same, alike, paired = matches
+    bare = [[*map(strip_marks, words)] for words in (asked, shown)]
+    alike[:] = process.cdist(*bare, scorer=fuzz.ratio) > _ALIKE
+    alike[[not word.isalnum() for word in asked]] = False
+    for row, column in zip(*alike.nonzero(), strict=True):
+        same[row, column] = asked[row] == shown[column]
+    both = alike[1:, 1:] & alike[:-1, :-1]
+    paired[1:, 1:] = both
+    paired[:-1, :-1] |= both
+    return matches
 
 
 def _colours_named(asked: list[str]) -> set[str]:
     """Plain `xanh` names both green and blue."""
     text = f" {' '.join(asked)} "
-    spell = strip_marks if text.isascii() else str
-    named = {k for k, (name, _) in PALETTE.items() if f" {spell(name)} " in text or k in asked}
+    named = {key for key, (name, _) in PALETTE.items() if f" {name} " in text or key in asked}
     return named | {"green", "blue"} if "xanh" in asked and not named & {"green", "blue"} else named

@@ -1,22 +1,23 @@
 """The mix of generated, photo-less and real examples that the answerer trains on."""
 
 import random
-from dataclasses import dataclass, replace
-from pathlib import Path
+import re
+from dataclasses import astuple, dataclass, replace
 
 from featurestore.records import Reading
 from signqa.answering.context import context_of
 from signqa.answering.inputs import InputBuilder, Window
-from signqa.errors import SignqaError
-from signqa.pipeline import Pipeline
-from training.answerer.noise import misread, retype
+from signqa.text import strip_marks
+from training.answerer.noise import crowd, misread
 from training.answerer.targets import Target, generated_targets, labelled_targets
-from training.answerer.text_only import TextQuestion, imagine_reading, load_text_questions, unplaced
+from training.answerer.text_only import TextQuestion, break_into_lines, imagine_reading, unplaced
 from training.labelled import LabelledPhoto, LabelledQuestion
 from training.signs.generate import generate
 
 # Most examples are cut to this many words, as long ones cost more and teach no more.
 _USUAL_WORDS, _MOST_WORDS = 48, 112
+# Where the text lacks the answer to a question on people or things, it was never in the text.
+_ABOUT_THE_SCENE = re.compile(r"^(?!.*(?:chữ|biển|bảng|tên)).*(?:người|cô gái|đang|chiếc)")
 
 Draft = tuple[Reading, str, list[Target]]
 
@@ -31,42 +32,59 @@ class Example:
 
 @dataclass
 class Sources:
-    """`readings` holds the reader's output for each of `photos`, once there is any."""
+    """Each photo comes with the reader's output, so that the answerer learns its mistakes."""
 
-    photos: list[LabelledPhoto]
-    readings: list[Reading]
+    photos: list[tuple[LabelledPhoto, Reading]]
     text_only: list[list[TextQuestion]]
 
     def draw(self, inputs: InputBuilder, progress: float, rng: random.Random) -> Example:
         """Real photos gain ground as `progress` goes from 0 to 1."""
-        text_only = bool(self.text_only) * (0.42 - 0.3 * progress)
-        shares = 0.45, text_only, bool(self.photos) * (0.15 + 0.3 * progress)
+        text_only = bool(self.text_only) * (0.42 - 0.2 * progress)
+        shares = 0.48, text_only, bool(self.photos) * (0.1 + 0.2 * progress)
         source = rng.choices((self._generated, self._text_only, self._real), shares)[0]
         for _ in range(20):
             if (draft := source(rng)) and (example := _example(draft, inputs, rng)):
                 return example
         return self.draw(inputs, progress, rng)
 
+    def questions(self) -> list[str]:
+        """The text of all the questions that were not generated."""
+        labelled = [qa.question for photo, _ in self.photos for qa in photo.qa]
+        return labelled + [row.question for own in self.text_only for row in own]
+
     def _generated(self, rng: random.Random) -> Draft | None:
         reading, questions = generate(rng)
         if not questions:
             return None
-        reading, question = misread(reading, rng), rng.choice(questions)
+        question = rng.choice(questions)
+        # A list of goods changes no answer that is a number.
+        is_number = question.spans and sum(map(str.isdigit, question.spans[0])) > 2
+        if is_number and rng.random() < 0.3:
+            reading = crowd(reading, rng)
+        reading = misread(reading, rng)
         return reading, question.text, generated_targets(context_of(reading), question)
 
     def _text_only(self, rng: random.Random) -> Draft:
         own = max(rng.choices(self.text_only, k=2), key=len)
-        strangers = rng.choices(self.text_only, k=rng.randint(0, 3))
-        reading = imagine_reading(own, [rng.choice(rows).answer for rows in strangers], rng)
         row = rng.choice(own)
+        if row.ocr is None:
+            strangers = map(rng.choice, rng.choices(self.text_only, k=rng.randint(0, 3)))
+            others = [other.answer for other in strangers if other.ocr is None]
+            reading = imagine_reading(own, others, rng)
+        else:
+            reading = break_into_lines(row.ocr, rng)
         question = LabelledQuestion(question=row.question, answers=[row.answer])
-        return reading, row.question, labelled_targets(context_of(reading), question, False)
+        targets = labelled_targets(context_of(reading), question, False)
+        if row.ocr is not None and "màu gì" in row.question:
+            targets = []  # any match is by chance, as `hồng` matches HƯƠNG
+        if not targets and _ABOUT_THE_SCENE.search(row.question) and rng.random() < 0.2:
+            targets = [Target("null")]
+        return reading, row.question, targets
 
     def _real(self, rng: random.Random) -> Draft | None:
-        index = rng.randrange(len(self.photos))
-        photo = self.photos[index]
-        was_read = bool(self.readings) and (rng.random() < 0.7 or not photo.lines)
-        reading = self.readings[index] if was_read else unplaced(photo.lines)
+        photo, reading = rng.choice(self.photos)
+        was_read = rng.random() < 0.75 or not photo.lines
+        reading = reading if was_read else unplaced(photo.lines)
         if not (photo.qa and reading.lines):
             return None
         if rng.random() < 0.6:
@@ -75,30 +93,23 @@ class Sources:
         return reading, question.question, labelled_targets(context_of(reading), question, was_read)
 
 
-def load_sources(
-    photos: list[LabelledPhoto], questions: Path | None, pipeline: Pipeline
-) -> Sources:
-    """Reads the photos, so that the answerer learns from the reader's own mistakes."""
-    text_only, readings = load_text_questions(questions) if questions else [], []
-    for photo, outcome in zip(photos, pipeline.read_stream(p.image for p in photos), strict=True):
-        if isinstance(outcome, SignqaError):
-            raise SignqaError(f"{photo.image}: {outcome}")
-        readings.append(outcome.reading)
-    return Sources(photos, readings, text_only)
-
-
 def _example(draft: Draft, inputs: InputBuilder, rng: random.Random) -> Example | None:
     reading, question, targets = draft
     context = context_of(reading)
     if not (targets and context.words):
         return None
-    span = rng.choice(targets).span
-    size = _USUAL_WORDS if span and rng.random() < 0.85 else _MOST_WORDS
+    kind, span = astuple(rng.choice(targets))
+    # If only answers with a span were cut short, a long text would come to mean "no answer".
+    can_cut = span or kind in ("null", "no")
+    size = _USUAL_WORDS if can_cut and rng.random() < 0.65 else _MOST_WORDS
     first, last = span or (0, 0)
     latest = min(first, max(len(context.words) - size, 0))
     start = rng.randint(min(max(last + 1 - size, 0), latest), latest)
     covers = range(start, min(start + size, len(context.words)))
-    window = inputs.window(context, retype(question, rng), covers)
+    # Restoring diacritics makes mistakes of its own.
+    window = inputs.window(
+        context, strip_marks(question) if rng.random() < 0.2 else question, covers
+    )
     shift = window.offset - start
     targets = [
         replace(target, span=target.span and (target.span[0] + shift, target.span[1] + shift))

@@ -1,4 +1,4 @@
-"""A reader's mistakes and people's typing habits, put into clean training text."""
+"""A reader's mistakes and a photo's clutter, put into clean training text."""
 
 import random
 import re
@@ -6,12 +6,12 @@ import string
 from dataclasses import replace
 from functools import cache
 
+from rapidfuzz.distance import Levenshtein
+
 from featurestore.records import Line, Reading
 from signqa.reading.alphabet import ALPHABET
 from signqa.text import strip_marks
-
-_SHORTHAND = {"số điện thoại": "sđt", "điện thoại": "đt", "địa chỉ": "đc", "không": "ko"}
-_SHORTHAND |= {"bao nhiêu": "bn", "công ty": "cty", "thành phố": "tp", "được": "dc", "gì": "j"}
+from training.signs.shopfront import trades
 
 
 @cache
@@ -54,13 +54,15 @@ def _stray(reading: Reading, rng: random.Random) -> Line:
     text = "".join(rng.choices(letters, k=rng.choice((1, 2, 3, 3, 4, 5, 7))))
     grey = (rng.randrange(256),) * 3
     box = (x, y), (right, y), (right, bottom), (x, bottom)
-    return Line(text, box, 0.5, rng.choice(reading.lines).text_colour, grey)
+    return Line(text, box, rng.uniform(0.7, 0.97), rng.choice(reading.lines).text_colour, grey)
 
 
 def misread(reading: Reading, rng: random.Random) -> Reading:
     rate, lines = rng.choice((0.001, 0.02, 0.04, 0.08)), []
     for line in reading.lines:
-        line = replace(line, text=_misread(line.text, rate, rng))
+        text = _misread(line.text, rate, rng)
+        doubt = rng.expovariate(50) + 0.6 * Levenshtein.normalized_distance(text, line.text)
+        line = replace(line, text=text, confidence=max(line.confidence - doubt, 0.7))
         lines += _split(line, rng) if " " in line.text and rng.random() < 0.08 else [line]
     for _ in range(rng.choice((0, 0, 1, 1, 2, 4))):
         place = rng.choice((0, len(lines), len(lines), rng.randint(0, len(lines))))
@@ -68,8 +70,18 @@ def misread(reading: Reading, rng: random.Random) -> Reading:
     return replace(reading, lines=tuple(lines))
 
 
-def retype(question: str, rng: random.Random) -> str:
-    for long, short in _SHORTHAND.items():
-        if rng.random() < 0.06:
-            question = re.sub(rf"\b{long}\b", short, question)
-    return strip_marks(question) if rng.random() < 0.08 else question
+def crowd(reading: Reading, rng: random.Random) -> Reading:
+    """The reading with a long menu or list of goods before or after it."""
+    goods = [name for trade in rng.sample(trades(), rng.randint(2, 8)) for name in trade.products]
+    texts, case = rng.choices(goods, k=rng.randint(15, 60)), rng.choice((str.upper, str.capitalize))
+    like, after = rng.choice(reading.lines), rng.random() < 0.6
+    size = max(like.box[3][1] - like.box[0][1], 8)
+    top = max(line.box[2][1] for line in reading.lines) + rng.choice((0, 3 * size))
+    menu = []
+    for row, text in enumerate(texts):
+        left, y = like.box[0][0], top + row * size * 5 // 4
+        right = left + len(text) * size // 2
+        box = (left, y), (right, y), (right, y + size), (left, y + size)
+        menu.append(replace(like, text=case(text), box=box))
+    lines = (*reading.lines, *menu) if after else (*menu, *reading.lines)
+    return Reading(reading.width, max(reading.height, menu[-1].box[2][1]), lines)

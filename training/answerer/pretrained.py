@@ -13,8 +13,9 @@ from signqa.answering.inputs import SPECIAL_PIECES
 from signqa.reading.alphabet import ALPHABET
 from signqa.text import canonical, strip_marks
 
-ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-_LAYERS = 8
+# It ranks passages for questions, so it already compares the two word by word.
+ENCODER = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
+_LAYERS = 10
 
 
 def load_pretrained() -> tuple[SpanModel, Tokenizer]:
@@ -30,7 +31,8 @@ def load_pretrained() -> tuple[SpanModel, Tokenizer]:
     special = [index[piece] for piece in SPECIAL_PIECES]
     kept = special + sorted(used - set(special))
     model = SpanModel(len(kept), _LAYERS)
-    model.load_bert(load_file(hf_hub_download(ENCODER, "model.safetensors")), kept)
+    weights = load_file(hf_hub_download(ENCODER, "model.safetensors"))
+    model.load_bert({name.removeprefix("roberta."): x for name, x in weights.items()}, kept)
     return model, _unigram([pieces[number] for number in kept], SPECIAL_PIECES.index("<unk>"))
 
 

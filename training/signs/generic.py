@@ -44,4 +44,7 @@ def generic_question(rng: random.Random, signs: Sequence[Sign]) -> Question | No
     colour = colour_name(rng, line.colour, [other.colour for other in lines])
     quote = rng.choice((line.text, line.text.lower(), line.text.lower()))
     text = phrase(rng, intent, sign=rng.choice(boards), text=quote, colour=colour)
+    if kind != "span" and rng.random() < 0.25:
+        bank = f"english_{kind}" if len(signs) > 1 or kind == "text_colour" else "english_lone_sign"
+        text = draw(rng, bank).format(text=quote).replace("colour", rng.choice(("colour", "color")))
     return Question(text, kind, (span,))
