@@ -14,6 +14,7 @@ from pathlib import Path
 
 SIGNQA = Path(sys.executable).with_name("signqa")
 QUESTION, PHONE = "Số điện thoại là gì?", "0903456789"
+SHORT_LOAD = "--duration", "1", "--photos", "2"
 PORT = 8000  # free, as this runs in a network namespace of its own
 
 
@@ -30,6 +31,8 @@ def ask_server(photo: Path) -> bytes:
         while not is_ready():
             assert server.poll() is None and time.monotonic() < deadline, "the server did not start"
             time.sleep(0.5)
+        assert b"<html" in fetch("/"), "the page is missing"
+        subprocess.check_output([SIGNQA, "loadtest", f"http://127.0.0.1:{PORT}", *SHORT_LOAD])
         body = {"question": QUESTION, "image": base64.b64encode(photo.read_bytes()).decode()}
         return fetch("/v1/answer", json.dumps(body).encode())
     finally:
@@ -65,6 +68,9 @@ def main() -> None:
         subprocess.check_output([SIGNQA, "--help"])
         ask = [SIGNQA, "ask", photo, QUESTION, "--json", "--store", "asked"]
         check_answer("signqa ask", subprocess.check_output(ask))
+        subprocess.check_output([SIGNQA, "precompute", photo, "--store", "corpus"])
+        found = subprocess.check_output([SIGNQA, "search", "pho bo", "--store", "corpus"])
+        assert photo.name.encode() in found, "the search missed the photo"
         check_answer("signqa serve", ask_server(photo))
 
 

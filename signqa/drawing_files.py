@@ -15,7 +15,7 @@ _SUFFIXES = (".png", ".jpg", ".jpeg")
 def plan_drawings(sources: Sequence[str], target: Path) -> dict[str, Path]:
     """Each photo's output. `target` is a file for one photo, and otherwise a folder."""
     if any(map(is_image_id, sources)):
-        raise SignqaError("cannot draw on a stored id: the store keeps no pixels, so give the file")
+        raise SignqaError("cannot draw on a stored id: give the file")
     if len(sources) == 1 and not Path(sources[0]).is_dir() and not target.is_dir():
         check_output(target, _SUFFIXES, sources)
         return {sources[0]: target}

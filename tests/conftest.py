@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -14,6 +15,8 @@ from signqa.settings import STORE_VARIABLE
 
 settings.register_profile("quick", derandomize=True, max_examples=100, deadline=None)
 settings.load_profile("quick")
+# A script's background job ignores SIGINT, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

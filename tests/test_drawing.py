@@ -95,7 +95,7 @@ def test_one_photo_goes_to_a_file_or_into_an_existing_folder(album):
         (["in/a.jpg", "in/a.png"], "in", "overwrite the input in/a.png"),
         (["in/a.png"], "link.png", "overwrite the input in/a.png"),
         (["in"], "out.png", "names a folder"),
-        (["in", "ab" * 32], "out", "keeps no pixels"),
+        (["in", "ab" * 32], "out", "give the file"),
     ],
 )
 def test_refusals(album, sources, target, cause):
