@@ -72,7 +72,7 @@ def serve(
     allow_host: AllowedHosts = None,
     retention: Retention = None,
     store_limit: StoreLimit = "10GB",
-    max_wait: MaxWait = "160ms",
+    max_wait: MaxWait = "200ms",
     timeout: Timeout = "120s",
     replicas: Replicas = 1,
     ray_address: RayAddress = None,

@@ -9,6 +9,8 @@ from serving.errors import Overloaded
 from serving.metrics import Metrics
 
 _CALM_SECONDS = 1
+# In a lasting overload the queue is always full, so a shorter one keeps the stage as busy.
+_LASTING_REFUSALS, _SHORTENED = 100, 0.6
 
 
 class Pace:
@@ -55,19 +57,22 @@ class Gate:
         self.inside = 0
         self._name, self._wait, self._max_wait = name, wait, max_wait
         self._floor, self._burst, self._allowance = floor, burst, burst
-        self._last_crowded = -math.inf
+        self._last_crowded, self._refused = -math.inf, 0
         self._rejections = metrics.rejections.labels(name)
 
     def check(self) -> bool:
         """Raises `Overloaded` as `enter` would. True if only the burst allowance has room."""
-        if self.inside < self._floor or (wait := self._wait()) < self._max_wait:
+        if self.inside < self._floor or (wait := self._wait()) < _SHORTENED * self._max_wait:
             return False
         now = time.monotonic()
         if now - self._last_crowded > _CALM_SECONDS:
-            self._allowance = self._burst
+            self._allowance, self._refused = self._burst, 0
+        if wait < self._max_wait and self._refused < _LASTING_REFUSALS:
+            return False
         self._last_crowded = now
         if self._allowance:
             return True
+        self._refused += 1
         self._rejections.inc()
         raise Overloaded(self._name, max(1, math.ceil(wait - self._max_wait)))
 

@@ -41,6 +41,17 @@ def test_a_queue_is_as_long_as_its_wait_allows(seconds_each, length, monkeypatch
             assert admitted(door, stack) == length + burst
 
 
+def test_a_queue_shortens_while_an_overload_lasts(monkeypatch):
+    now, wait = 0, 2
+    monkeypatch.setattr(gate.time, "monotonic", lambda: now)
+    door = Gate("work", Metrics(), lambda: wait, 1, floor=0)
+    for wait in [2] * 100 + [0.9]:  # noqa: B007
+        with pytest.raises(Overloaded):
+            door.check()
+    now = 2
+    assert door.check() is False
+
+
 def test_the_pace_counts_threads_together_skips_idle_time_and_follows_changes():
     pace, now = Pace(guess=1, memory=1), 0
     for batch_seconds in (0.1, 0.4):
