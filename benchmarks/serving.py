@@ -45,7 +45,7 @@ class Bench:
         async with running(OURS, self._corpus, with_named_threads()) as server:
             steps = await self._sweep(server)
             peak = max(step.total.goodput for step in steps)
-            figures = await self._cpu(server) | await self._overload(server, peak)
+            figures = await self._cpu(server) | await self._overload(server)
             return _limit(steps), figures | await self._uploads(server, peak / 4)
 
     async def peer(self, name: str) -> tuple[Step, str]:
@@ -87,14 +87,17 @@ class Bench:
             "overhead_ms_per_batch_item": batched,
         }
 
-    async def _overload(self, server: Server, peak: float) -> dict[str, float | None]:
-        # The server lets in one burst after a calm spell. The first step uses that up.
-        for seconds in (1, self._seconds):
-            step = await server.run(self._corpus.calls(), seconds).open_loop(round(3 * peak))
-        return {
-            "peak_goodput": peak,
-            "overload_goodput_share": round(_told(step).total.goodput / peak, 3),
-        }
+    async def _overload(self, server: Server) -> dict[str, float | None]:
+        """The peak is measured just before each overload, as a shared machine's speed drifts."""
+        pairs = []
+        for _ in range(3):
+            peak = (await self._saturate(server)).total.throughput
+            # The server lets in one burst after a calm spell. The first step uses that up.
+            for seconds in (1, self._seconds):
+                step = await server.run(self._corpus.calls(), seconds).open_loop(round(3 * peak))
+            pairs.append((round(_told(step).total.goodput / peak, 3), peak))
+        share, peak = sorted(pairs)[1]
+        return {"peak_goodput": peak, "overload_goodput_share": share}
 
     async def _uploads(self, server: Server, rate: float) -> dict[str, float | None]:
         def upload() -> asyncio.Task[Step]:

@@ -37,6 +37,9 @@ def prepare(folder: Path) -> dict[str, str]:
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         # Ray would run the replica at niceness 15, behind every other program.
         "RAY_worker_niceness": "0",
+        # Ten rounds a second, and Ray's own metrics, would take more CPU than a batch's HTTP does.
+        "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.4",
+        "RAY_enable_metrics_collection": "0",
         "ORT_DISABLE_TELEMETRY": "1",
         # Ray warns of its own old calls, and Pillow of sizes that we refuse anyway.
         "PYTHONWARNINGS": "ignore::DeprecationWarning,ignore:::PIL.Image",

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 from featurestore.codec import is_image_id
@@ -18,7 +19,7 @@ from serving.models import Models
 from serving.schemas import MAX_ITEMS
 from serving.stage import Stage
 from signqa import images
-from signqa.batching import attempt
+from signqa.batching import attempt, batches
 from signqa.cached_reader import Stored, Upload
 from signqa.errors import SignqaError, UnknownImage
 from signqa.graph import CORES
@@ -28,6 +29,7 @@ from signqa.results import Answer, ReadResult
 from signqa.search import Hit
 
 READ_BATCH = 2 * CORES
+_PART = 16  # items of a batch request that queue as one
 # A batch spreads itself over the cores. The second thread fills those that it leaves idle.
 _THREADS = 2
 # Nobody expects a new photo, a search or a batch to be as quick as a question.
@@ -48,6 +50,16 @@ class Ask:
     question: str
     model: str
     with_lines: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class _Ready:
+    """An item of a batch request, with its photo read and its question checked."""
+
+    place: int
+    ask: Ask
+    photo: ReadResult
+    question: str
 
 
 def in_full(result: Answer | ReadResult) -> Json:
@@ -104,8 +116,8 @@ class Service:
         self.searches = gate("searches", wait=self._search.backlog, max_wait=slow, floor=16)
         # Full batches are the cheapest. While lone questions are coming, batch requests feed the
         # stage a little at a time instead, so that those never wait for a whole one.
-        self._wide_turn = asyncio.Semaphore(_THREADS * QUESTION_BATCH)
-        self._narrow_turn = asyncio.Semaphore(min(16 * CORES, QUESTION_BATCH))
+        self._wide_turn = asyncio.Semaphore(_THREADS * QUESTION_BATCH // _PART)
+        self._narrow_turn = asyncio.Semaphore(min(CORES, QUESTION_BATCH // _PART))
         self._last_lone_question = -math.inf
 
     async def read(self, photo: Upload | str, turn: Turn = _AT_ONCE) -> ReadResult:
@@ -122,25 +134,38 @@ class Service:
         self._last_lone_question = time.monotonic()
         # Once a photo has been read for it, a question is too dear to refuse.
         with self.questions.enter() if found.cached else nullcontext():
-            return await self._answer_one(ask, found, question)
+            return self._reply(ask, found, await self._answer((ask.model, found, question)))
 
     async def ask_many(self, asks: Sequence[Ask | Exception]) -> list[Json]:
         """An answer or an error for each, in order."""
         reading_turn = asyncio.Semaphore(_THREADS * READ_BATCH)
+        replies: dict[int, Json] = {}
 
-        async def one(ask: Ask | Exception) -> Json:
-            if isinstance(ask, Exception):
-                return describe(ask)[1]
+        async def prepare(index: int, ask: Ask | Exception) -> _Ready | None:
             try:
+                if isinstance(ask, Exception):
+                    raise ask
                 question = self._checked(ask)
-                found = await self.read(ask.photo, reading_turn)
-                async with self._wide_turn, self._extra_turn():
-                    return await self._answer_one(ask, found, question)
+                return _Ready(index, ask, await self.read(ask.photo, reading_turn), question)
             except EXPECTED as error:
-                return describe(error)[1]
+                replies[index] = describe(error)[1]
+                return None
+
+        async def answer(part: list[_Ready]) -> None:
+            async with self._wide_turn, self._extra_turn():
+                items = [(item.ask.model, item.photo, item.question) for item in part]
+                outcomes = await self._answer.together(items)
+            for item, outcome in zip(part, outcomes, strict=True):
+                replies[item.place] = (
+                    describe(outcome)[1]
+                    if isinstance(outcome, SignqaError)
+                    else self._reply(item.ask, item.photo, outcome)
+                )
 
         with self.batches.enter(len(asks)):
-            return await asyncio.gather(*map(one, asks))
+            ready = await asyncio.gather(*starmap(prepare, enumerate(asks)))
+            await asyncio.gather(*map(answer, batches(filter(None, ready), _PART)))
+        return [replies[index] for index in range(len(asks))]
 
     async def search(self, text: str, limit: int) -> list[Hit]:
         with self.searches.enter():
@@ -187,8 +212,7 @@ class Service:
         images.pixel_count(upload.data)
         return None
 
-    async def _answer_one(self, ask: Ask, photo: ReadResult, question: str) -> Json:
-        answer = await self._answer((ask.model, photo, question))
+    def _reply(self, ask: Ask, photo: ReadResult, answer: Answer) -> Json:
         self._answered[ask.model].inc()
         if answer.answer is None:
             self._abstained[ask.model].inc()

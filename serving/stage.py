@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import islice
 from typing import Generic, TypeVar
 
 from ray import serve
@@ -22,7 +23,7 @@ Result = TypeVar("Result")
 
 @dataclass(slots=True)
 class _Job(Generic[Item]):
-    item: Item
+    items: Sequence[Item]
     queued: float
     started: float = 0.0
 
@@ -53,19 +54,20 @@ class Stage(Generic[Item, Result]):
         sizes, seconds = metrics.batch_size.labels(name), metrics.stage_seconds.labels(name)
         waits = metrics.queue_seconds.labels(name)
 
-        async def run_batch(jobs: list[_Job[Item]]) -> list[Result | SignqaError]:
+        async def run_batch(jobs: list[_Job[Item]]) -> list[list[Result | SignqaError]]:
             start = time.perf_counter()
             for job in jobs:
                 job.started = start
                 waits.observe(start - job.queued)
-            sizes.observe(len(jobs))
+            items, counts = [x for job in jobs for x in job.items], [len(job.items) for job in jobs]
+            sizes.observe(len(items))
             pace.start(start)
             try:
-                items = [job.item for job in jobs]
-                return list(await asyncio.get_running_loop().run_in_executor(pool, run, items))
+                outcomes = iter(await asyncio.get_running_loop().run_in_executor(pool, run, items))
+                return [list(islice(outcomes, count)) for count in counts]
             finally:
                 end = time.perf_counter()
-                pace.finish(end, len(jobs))
+                pace.finish(end, len(items))
                 seconds.observe(end - start)
 
         run_batch.__name__ = f"{name}_batch"  # labels Ray's own batch metrics
@@ -78,17 +80,21 @@ class Stage(Generic[Item, Result]):
         return self._pending * self.pace.seconds_per_item
 
     async def __call__(self, item: Item) -> Result:
-        job = _Job(item, time.perf_counter())
-        self._count(1)
+        return unwrap((await self.together([item]))[0])
+
+    async def together(self, items: Sequence[Item]) -> list[Result | SignqaError]:
+        """Several items for the price of queueing one. They count as one towards `batch_size`."""
+        job = _Job(items, time.perf_counter())
+        self._count(len(items))
         try:
-            outcome: Result | SignqaError = await self._submit(job)
+            outcomes: list[Result | SignqaError] = await self._submit(job)
         finally:
-            self._count(-1)
-            del job.item  # a cancelled job stays in Serve's queue until its turn
+            self._count(-len(items))
+            job.items = ()  # a cancelled job stays in Serve's queue until its turn
         spent = timings.get()
         spent["queue"] = max(spent.get("queue", 0), job.started - job.queued)
         spent[self._name] = max(spent.get(self._name, 0), time.perf_counter() - job.started)
-        return unwrap(outcome)
+        return outcomes
 
     def _count(self, change: int) -> None:
         self._pending += change
