@@ -90,13 +90,14 @@ class Bench:
     async def _overload(self, server: Server) -> dict[str, float | None]:
         """The peak is measured just before each overload, as a shared machine's speed drifts."""
         pairs = []
-        for _ in range(3):
+        for _ in range(5):
+            await asyncio.sleep(2)  # or the last overload's shortened queue would lower the peak
             peak = (await self._saturate(server)).total.throughput
             # The server lets in one burst after a calm spell. The first step uses that up.
             for seconds in (1, self._seconds):
                 step = await server.run(self._corpus.calls(), seconds).open_loop(round(3 * peak))
             pairs.append((round(_told(step).total.goodput / peak, 3), peak))
-        share, peak = sorted(pairs)[1]
+        share, peak = sorted(pairs)[len(pairs) // 2]
         return {"peak_goodput": peak, "overload_goodput_share": share}
 
     async def _uploads(self, server: Server, rate: float) -> dict[str, float | None]:
