@@ -13,7 +13,8 @@ _SHORTHAND = {
     r"(?:số|so) [đd][đd]": "số di động",
     r"ko|k0|kh|hok|hem(?=$)|k(?=$)": "không",
     # Before a verb or a final particle, `đc` is `được`.
-    r"(?<!ghi )[đd]c(?= kh[oô]ng| (?:ghi|in|viết|viet|sơn|son|phép|phep)\b)|(?<=\bc[oó] )[đd]c": "được",
+    r"(?<!ghi )[đd]c(?= kh[oô]ng| (?:ghi|in|viết|viet|sơn|son|phép|phep)\b)": "được",
+    r"(?<=\bc[oó] )[đd]c": "được",
     r"[đd]/?c": "địa chỉ",
     r"bn|bnhi[eê]u": "bao nhiêu",
     r"cty": "công ty",
