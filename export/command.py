@@ -1,13 +1,13 @@
 """`signqa export`. Torch is imported only once a command runs."""
 
 import os
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from signqa.errors import SignqaError
+from signqa.extras import require_extra
 
 app = typer.Typer(help="Turn a published model into a bundle.", no_args_is_help=True)
 
@@ -44,9 +44,7 @@ def detr(source: Source, output: Output) -> None:
 
 def _check_ready(output: Path) -> None:
     """Finds what would stop the export before anything is downloaded."""
-    needed = "torch", "transformers", "onnx", "onnxscript"
-    if missing := [name for name in needed if not find_spec(name)]:
-        raise SignqaError(f"exporting needs {', '.join(missing)}: install signqa[export]")
+    require_extra("export", "exporting", "torch", "transformers", "onnx", "onnxscript")
     nearest = next(path for path in (output, *output.absolute().parents) if path.exists())
     if not nearest.is_dir():
         raise SignqaError(f"cannot write {output}: {nearest} is not a folder")

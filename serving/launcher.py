@@ -7,7 +7,6 @@ this process is killed.
 
 import os
 import pickle
-import signal
 import socket
 import subprocess
 import sys
@@ -21,6 +20,7 @@ import psutil
 from serving import private_ray
 from serving.config import ASK_KEY_VARIABLE, KEY_VARIABLE, ServerConfig, ServerError
 from serving.models import Models
+from serving.signals import on_stop
 from serving.sockets import listen, on_loopback
 from signqa.cli.output import print_error
 
@@ -87,9 +87,7 @@ def _supervise(driver: "subprocess.Popen[bytes]", config: ServerConfig, counts: 
     pickle.dump((config, counts), pipe)
     pipe.flush()
     # A repeated signal changes nothing: wrappers such as `make` and `timeout` send duplicates.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-            signal.signal(number, lambda *_: pipe.close())
+    on_stop(lambda *_: pipe.close())
     return 1 if driver.wait() else 0
 
 

@@ -1,7 +1,6 @@
 """`signqa train`. Torch is imported only once a command runs."""
 
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +8,7 @@ import typer
 
 from signqa.cli import options
 from signqa.errors import SignqaError
+from signqa.extras import require_extra
 
 if TYPE_CHECKING:
     from training.labelled import LabelledPhoto
@@ -106,8 +106,7 @@ def answerer(
 
 
 def _need_extra() -> None:
-    if missing := [name for name in ("torch", "onnx", "wordfreq") if not find_spec(name)]:
-        raise SignqaError(f"training needs {', '.join(missing)}: install signqa[train]")
+    require_extra("train", "training", "torch", "onnx", "wordfreq")
 
 
 def _photos(labels: Path | None, images: Path | None) -> "list[LabelledPhoto]":

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any, Self
 
 from featurestore.batch import Batch
+from featurestore.codec import text_bytes
 from featurestore.errors import StoreError
 from featurestore.records import Source
 from featurestore.shards import layout
@@ -84,4 +85,4 @@ class ShardStore:
 
 def _encoded(row: list[str]) -> list[Any]:
     """As bytes, since a file's name need not be UTF-8."""
-    return [field.encode(errors="surrogatepass") for field in row]
+    return list(map(text_bytes, row))

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from serving.config import KEY_VARIABLE
 from signqa.cli import options
 from signqa.cli.output import print_json
 from signqa.errors import BadSetting, SignqaError
@@ -104,7 +105,7 @@ def loadtest(
     api_key: Annotated[
         str | None,
         typer.Option(
-            envvar="SIGNQA_API_KEY",
+            envvar=KEY_VARIABLE,
             metavar="KEY",
             help="Prefer the variable: other users can see a command line.",
         ),

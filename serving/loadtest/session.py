@@ -1,7 +1,6 @@
 """One test from start to end: storing its photos, its steps, its progress and tidying up."""
 
 import asyncio
-import signal
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from serving.loadtest.loops import Run, Timing, sweep
 from serving.loadtest.results import Step
 from serving.loadtest.target import Target
 from serving.loadtest.workload import Call, Sample
+from serving.signals import on_stop
 
 _STOPPING = "stopping: waiting for the last replies, then deleting the test's photos"
 
@@ -57,9 +57,7 @@ class Session:
             if not loop.is_closed():
                 loop.call_soon_threadsafe(self._say, _STOPPING)
 
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-                signal.signal(number, stop)
+        on_stop(stop)
         with self._progress:
             async with self._target:
                 await self._apply(await self._prepare(samples))

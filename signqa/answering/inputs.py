@@ -67,14 +67,16 @@ class InputBuilder:
         """Overlapping windows that cover every word; none for a question in another script."""
         if not _LEGIBLE.search(strip_marks(question)):
             return []
-        count = len(context.words)
+        asked, count = spell_out(question, context, self.syllables), len(context.words)
         return [
-            self.window(context, question, range(start, min(start + WINDOW, count)))
+            self._lay_out(context, asked, range(start, min(start + WINDOW, count)))
             for start in range(0, max(count - _OVERLAP, 1), WINDOW - _OVERLAP)
         ]
 
     def window(self, context: Context, question: str, covers: range) -> Window:
-        asked = spell_out(question, context, self.syllables)
+        return self._lay_out(context, spell_out(question, context, self.syllables), covers)
+
+    def _lay_out(self, context: Context, asked: list[str], covers: range) -> Window:
         shown = context.words[covers.start : covers.stop]
         offset = len(asked) + 2
         theirs, own = slice(1, offset - 1), slice(offset, offset + len(shown))
