@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from signqa.errors import SignqaError
 from signqa.graph import Array, Graph
+from signqa.runtime import CPU
 
 _HALVE_FROM = 1024  # elements
 
@@ -71,7 +72,7 @@ def check_parity(
 ) -> None:
     """Raises unless the graph's outputs are the model's, to within `tolerance` on average."""
     gaps = []
-    for item, outputs in zip(items, Graph(path, "cpu").run(items), strict=True):
+    for item, outputs in zip(items, Graph(path, CPU).run(items), strict=True):
         with torch.no_grad():
             wanted = model(*(torch.from_numpy(array)[None] for array in item.values()))
         pairs = zip(outputs, [wanted] if isinstance(wanted, Tensor) else wanted, strict=True)

@@ -12,6 +12,7 @@ from signqa.bundle import GRAPH
 from signqa.errors import SignqaError
 from signqa.graph import Array
 from signqa.graph import open_session as open_session
+from signqa.runtime import CPU
 from signqa.vision.resizing import Resizing
 from signqa.vision.stage import INPUT
 
@@ -24,7 +25,7 @@ def check_graph(graph: bytes, resizing: Resizing, checkpoint: Checkpoint, output
     with TemporaryDirectory() as scratch:
         path = Path(scratch) / GRAPH
         path.write_bytes(graph)
-        session = open_session(path, "cpu")
+        session = open_session(path, CPU)
     rng = np.random.default_rng(0)
     for batch, width, height in _TRIALS:
         failure = f"the export of {checkpoint.name} failed its check on {batch} × {width}x{height}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 # A role says what a model makes. Only features of the same role can stand in for each other.
 OCR = "ocr"
 CROP = "crop"
+WORDS, VIT, REGIONS = "words", "vit", "regions"
 
 Point = tuple[int, int]
 Box = tuple[Point, Point, Point, Point]

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 from serving import bodies, openapi, page, schemas
 from serving.chat import Chat, add_chat
 from serving.config import ServerConfig
-from serving.errors import EXPECTED, Reply, UnknownModel, error_reply
+from serving.errors import EXPECTED, Reply, error_reply
 from serving.front import Front
 from serving.guard import require_full
 from serving.metrics import Metrics, Scraper
@@ -52,6 +52,7 @@ def create_app(
         "/v1/chat/completions": service.questions,
         "/v1/answers": service.batches,
         "/v1/images": service.photos,
+        "/v1/caption": service.captions,
     }
     paths = {getattr(route, "path", "other") for route in app.routes}
     return Front(app, config, metrics, gates, paths)
@@ -77,10 +78,10 @@ def _add_answers(app: FastAPI, service: Service) -> None:
         """Answers many questions. An item that fails has an error in its place."""
         return Reply({"answers": await service.ask_many(await bodies.queries(request))})
 
-    @app.post("/v1/caption", status_code=404, response_model=schemas.Error, openapi_extra=photo)
-    async def caption() -> Response:
-        """Would describe a photo, but no model does that yet."""
-        raise UnknownModel("this server has no captioning model: ask a question at /v1/answer")
+    @app.post("/v1/caption", response_model=schemas.Caption, openapi_extra=photo)
+    async def caption(request: Request) -> Response:
+        """Describes a photo, if the server was given a captioner."""
+        return Reply(await service.caption(await bodies.photo(request)))
 
 
 def _add_images(app: FastAPI, service: Service) -> None:

@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect, Request
 from featurestore.codec import is_image_id
 from serving.errors import BadRequest, BodyTooLarge
 from serving.guard import require_full
-from serving.schemas import Queries, Query, UploadFields
+from serving.schemas import PhotoFields, Queries, Query, UploadFields
 from serving.service import Ask
 from signqa import images
 from signqa.cached_reader import Upload
@@ -49,12 +49,11 @@ async def upload(request: Request) -> Upload:
 
 
 async def query(request: Request) -> Ask:
-    if not _is_form(request):
-        return await _ask(request, await parsed(request, Query))
-    fields, file = await _form(request)
-    if file is None:
-        return await _ask(request, _validated(Query, fields))
-    return await _ask(request, _validated(Query, fields | {"image": ""}), file)
+    return await _ask(request, *await _fields(request, Query))
+
+
+async def photo(request: Request) -> Upload | str:
+    return await _photo(request, *await _fields(request, PhotoFields))
 
 
 async def queries(request: Request) -> list[Ask | Exception]:
@@ -88,15 +87,24 @@ async def inline_photo(request: Request, text: str, keep: bool) -> Upload:
     return Upload(await asyncio.to_thread(_from_base64, text), keep=keep and _may_keep(request))
 
 
+async def _fields(request: Request, model: type[Model]) -> tuple[Model, bytes | None]:
+    """From JSON or a form, with the form's file."""
+    if not _is_form(request):
+        return await parsed(request, model), None
+    fields, file = await _form(request)
+    return _validated(model, fields if file is None else fields | {"image": ""}), file
+
+
 async def _ask(request: Request, given: Query, file: bytes | None = None) -> Ask:
-    photo: Upload | str
+    return Ask(await _photo(request, given, file), given.question, given.model, given.lines)
+
+
+async def _photo(request: Request, given: PhotoFields, file: bytes | None) -> Upload | str:
     if given.image_id is not None:
-        photo = stored_photo(request, given.image_id)
-    elif file is None:
-        photo = await inline_photo(request, given.image or "", given.store)
-    else:
-        photo = Upload(file, keep=given.store and _may_keep(request))
-    return Ask(photo, given.question, given.model, given.lines)
+        return stored_photo(request, given.image_id)
+    if file is None:
+        return await inline_photo(request, given.image or "", given.store)
+    return Upload(file, keep=given.store and _may_keep(request))
 
 
 def _may_keep(request: Request) -> bool:

@@ -1,15 +1,18 @@
 """OpenAI's chat format. It keeps no state: a follow-up comes with the earlier messages."""
 
+import asyncio
 import secrets
 import time
-from typing import Annotated, Any, Literal
+from collections.abc import AsyncIterator
+from typing import Annotated, Literal
 
 from fastapi import FastAPI, Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from serving import bodies, openapi, schemas
 from serving.config import DEFAULT_MODEL
-from serving.errors import BadRequest, Reply, in_json
+from serving.errors import EXPECTED, BadRequest, Reply, describe, in_json
 from serving.service import Ask, Json, Service
 
 NO_ANSWER = "Ảnh không cho biết điều này."
@@ -125,7 +128,10 @@ def add_chat(app: FastAPI, service: Service) -> None:
         given = await bodies.parsed(request, Chat)
         question, url = _question_and_image(given.messages)
         photo = await bodies.inline_photo(request, url, given.store is not False)
-        return _reply(given, question, await service.ask(Ask(photo, question, given.model)))
+        ask = Ask(photo, question, given.model)
+        if given.stream:
+            return await _streamed(service, ask, given)
+        return _whole(ask, await service.ask(ask))
 
     @app.get("/v1/models")
     async def list_models() -> ModelList:
@@ -150,24 +156,63 @@ def _question_and_image(messages: list[ChatMessage]) -> tuple[str, str]:
     return question, images[0] if isinstance(images[0], str) else images[0].url
 
 
-def _reply(given: Chat, question: str, answer: Json) -> Response:
-    content = NO_ANSWER if answer["answer"] is None else answer["answer"]
-    message = {"role": "assistant", "content": content}
-    asked, said = len(question.split()), len(content.split())
-    usage = {"prompt_tokens": asked, "completion_tokens": said, "total_tokens": asked + said}
-    head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time())}
-    head["model"] = given.model
+def _whole(ask: Ask, answer: Json) -> Response:
+    message = {"role": "assistant", "content": _content(answer)}
+    rest = _choice("stop", message=message) | {"usage": _usage(ask, answer), "signqa": answer}
+    return Reply(_head(ask, "chat.completion") | rest)
 
-    def choices(finish: str | None, **fields: object) -> dict[str, Any]:
-        return {"choices": [{"index": 0, **fields, "finish_reason": finish}]}
 
-    if not given.stream:
-        rest = choices("stop", message=message) | {"usage": usage, "signqa": answer}
-        return Reply(head | {"object": "chat.completion"} | rest)
-    # An answer is found whole, so an error still gets its own status and the text is one chunk.
-    chunks = [choices(None, delta=message), choices("stop", delta={}) | {"signqa": answer}]
-    if given.stream_options and given.stream_options.include_usage:
-        chunks.append({"choices": [], "usage": usage})
-    events = [in_json(head | {"object": "chat.completion.chunk"} | chunk) for chunk in chunks]
-    stream = b"".join(b"data: %s\n\n" % event for event in (*events, b"[DONE]"))
-    return Response(stream, media_type="text/event-stream")
+async def _streamed(service: Service, ask: Ask, given: Chat) -> Response:
+    """The reply starts with the first text, so an error before that gets its own status."""
+    pieces: asyncio.Queue[str | None] = asyncio.Queue()
+    answering = asyncio.create_task(service.ask(ask, pieces.put_nowait))
+    answering.add_done_callback(lambda _: pieces.put_nowait(None))
+    request = asyncio.current_task()
+    assert request
+    request.add_done_callback(lambda _: answering.cancel())
+    if (first := await pieces.get()) is None:
+        answering.result()
+    head = _head(ask, "chat.completion.chunk")
+
+    def event(fields: Json) -> bytes:
+        return b"data: %s\n\n" % in_json(head | fields)
+
+    def say(text: str, so_far: str) -> bytes:
+        role = {} if so_far else {"role": "assistant"}
+        return event(_choice(None, delta=role | {"content": text}))
+
+    async def events(piece: str | None) -> AsyncIterator[bytes]:
+        said = ""
+        while piece is not None:
+            yield say(piece, said)
+            said, piece = said + piece, await pieces.get()
+        try:
+            answer = answering.result()
+        except EXPECTED as error:
+            yield event(describe(error)[1])
+            return
+        last = [say(rest, said)] if (rest := _content(answer)[len(said) :]) else []
+        last.append(event(_choice("stop", delta={}) | {"signqa": answer}))
+        if given.stream_options and given.stream_options.include_usage:
+            last.append(event({"choices": [], "usage": _usage(ask, answer)}))
+        yield b"".join([*last, b"data: [DONE]\n\n"])
+
+    return StreamingResponse(events(first), media_type="text/event-stream")
+
+
+def _head(ask: Ask, kind: str) -> Json:
+    own = f"chatcmpl-{secrets.token_hex(12)}"
+    return {"id": own, "created": int(time.time()), "model": ask.model, "object": kind}
+
+
+def _choice(finish: str | None, **fields: object) -> Json:
+    return {"choices": [{"index": 0, **fields, "finish_reason": finish}]}
+
+
+def _content(answer: Json) -> str:
+    return NO_ANSWER if answer["answer"] is None else str(answer["answer"])
+
+
+def _usage(ask: Ask, answer: Json) -> Json:
+    asked, said = len(ask.question.split()), len(_content(answer).split())
+    return {"prompt_tokens": asked, "completion_tokens": said, "total_tokens": asked + said}

@@ -56,16 +56,12 @@ RayAddress = Annotated[
 ]
 
 
+@options.with_settings(*options.ANSWERING, "captioner")
 def serve(
+    settings: Settings,
     host: Host = "127.0.0.1",
     port: Port = 8000,
-    store: options.Store = None,
-    reader: options.Reader = None,
-    answerer: options.Answerer = None,
     model: Models = None,
-    device: options.Device = None,
-    quality: options.Quality = None,
-    min_confidence: options.MinConfidence = None,
     api_key: ApiKeys = None,
     ask_key: AskKeys = None,
     no_auth: NoAuth = False,
@@ -83,7 +79,7 @@ def serve(
     config = ServerConfig(
         host=host,
         port=port,
-        settings=Settings.resolve(store, reader, answerer, device, quality, min_confidence),
+        settings=settings,
         models=_models(model or []),
         keys=Keys.of(api_key or [], ask_key or []),
         no_auth=no_auth,

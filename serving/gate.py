@@ -18,23 +18,23 @@ class Pace:
 
     def __init__(self, guess: float, memory: float) -> None:
         self._seconds, self._items, self._memory = guess, 1.0, memory
-        self._running, self._since = 0, 0.0
+        self.running, self._since = 0, 0.0
 
     @property
     def seconds_per_item(self) -> float:
         return self._seconds / self._items
 
     def start(self, now: float) -> None:
-        if not self._running:
+        if not self.running:
             self._since = now
-        self._running += 1
+        self.running += 1
 
     def finish(self, now: float, items: int) -> None:
         elapsed, self._since = now - self._since, now
         kept = math.exp(-elapsed / self._memory)
         self._seconds = kept * self._seconds + elapsed
         self._items = kept * self._items + items
-        self._running -= 1
+        self.running -= 1
 
 
 class Gate:

@@ -116,6 +116,13 @@ class Answer(_AboutAPhoto):
     width: int | None = None
     height: int | None = None
     lines: list[Line] | None = None
+    details: dict[str, Any] | None = Field(None, description="How an endpoint's answer came about.")
+
+
+class Caption(_AboutAPhoto):
+    caption: str = Field(examples=["Quán phở bò Hoàng Gia có biển màu đỏ."])
+    confidence: Confidence
+    evidence: list[Evidence] = Field(description="The words that were copied from the photo.")
 
 
 class Cause(Strict):

@@ -10,23 +10,25 @@ from functools import partial
 from itertools import starmap
 from typing import Any
 
-from featurestore.codec import is_image_id
-from featurestore.errors import StoreFull
+from serving.deferred import ENCODE_BATCH, DeferredStages
 from serving.errors import EXPECTED, Overloaded, UnknownModel, describe
 from serving.gate import Gate, Pace
 from serving.metrics import Metrics
 from serving.models import Models
 from serving.schemas import MAX_ITEMS
 from serving.stage import Stage
-from signqa import images
-from signqa.batching import attempt, batches
+from signqa.answerers import DeferredAnswerer, OnText
+from signqa.batching import attempt, batches, unwrap
 from signqa.cached_reader import Stored, Upload
 from signqa.errors import SignqaError, UnknownImage
+from signqa.feature_supply import Wanted, lacking
+from signqa.features import FILE, Needs
 from signqa.graph import CORES
-from signqa.pipeline import QUESTION_BATCH
+from signqa.pipeline import CAPTION_BATCH, QUESTION_BATCH
 from signqa.questions import check_question
-from signqa.results import Answer, ReadResult
+from signqa.results import Answer, Caption, ReadResult
 from signqa.search import Hit
+from signqa.stored_photos import identify
 
 READ_BATCH = 2 * CORES
 _PART = 16  # items of a batch request that queue as one
@@ -101,19 +103,45 @@ class Service:
             threads=_THREADS,
             background=True,
         )
+        self._extract: Stage[Wanted, ReadResult] = Stage(
+            "features",
+            self._pipeline.supply.complete,
+            metrics,
+            Pace(guess=0.25, memory=10),
+            batch_size=READ_BATCH,
+            threads=1,
+            background=True,
+        )
+        self._caption: Stage[ReadResult, Caption] = Stage(
+            "caption",
+            self._pipeline.describe_batch,
+            metrics,
+            Pace(guess=0.1, memory=10),
+            batch_size=CAPTION_BATCH,
+            threads=1,
+            background=True,
+        )
         gate, slow = partial(Gate, metrics=metrics), _SLOW_WORK_PATIENCE * max_wait
         self.questions = gate(
             "questions", wait=self._answer.backlog, max_wait=max_wait, floor=16, burst=MAX_ITEMS
         )
         self.photos = gate(
             "photos",
-            wait=self._read.backlog,
+            wait=lambda: self._read.backlog() + self._extract.backlog(),
             max_wait=slow,
             floor=_THREADS * READ_BATCH,
             burst=_PHOTO_BURST,
         )
         self.batches = gate("batches", wait=self._batch_backlog, max_wait=slow, floor=1)
         self.searches = gate("searches", wait=self._search.backlog, max_wait=slow, floor=16)
+        self.captions = gate("captions", wait=self._caption.backlog, max_wait=slow, floor=16)
+        self._needs = {name: own.answerer.needs for name, own in models.by_name.items()}
+        self._deferred = {
+            name: DeferredStages(own.answerer, metrics, slow)
+            for name, own in models.by_name.items()
+            if isinstance(own.answerer, DeferredAnswerer)
+        }
+        self._deferred_turn = asyncio.Semaphore(2 * ENCODE_BATCH)
         # Full batches are the cheapest. While lone questions are coming, batch requests feed the
         # stage a little at a time instead, so that those never wait for a whole one.
         self._wide_turn = asyncio.Semaphore(_THREADS * QUESTION_BATCH // _PART)
@@ -128,9 +156,16 @@ class Service:
             self._metrics.store_refusals.inc()
         return found
 
-    async def ask(self, ask: Ask) -> Json:
+    async def ask(self, ask: Ask, on_text: OnText | None = None) -> Json:
+        """`on_text` gets the start of the answer piece by piece, from a model that writes so."""
         question = self._checked(ask)
-        found = await self.read(ask.photo)
+        found = await self._with_features(ask.photo, self._needs[ask.model])
+        if stages := self._deferred.get(ask.model):
+            if self._pipeline.settings.min_confidence:  # the answer may yet be withheld
+                on_text = None
+            with stages.gate.enter():
+                answer = await self._deferred_answer(ask.model, found, question, on_text)
+            return self._reply(ask, found, answer)
         self._last_lone_question = time.monotonic()
         # Once a photo has been read for it, a question is too dear to refuse.
         with self.questions.enter() if found.cached else nullcontext():
@@ -146,10 +181,15 @@ class Service:
                 if isinstance(ask, Exception):
                     raise ask
                 question = self._checked(ask)
-                return _Ready(index, ask, await self.read(ask.photo, reading_turn), question)
+                found = await self._with_features(ask.photo, self._needs[ask.model], reading_turn)
+                if ask.model not in self._deferred:
+                    return _Ready(index, ask, found, question)
+                async with self._deferred_turn:
+                    answer = await self._deferred_answer(ask.model, found, question)
+                replies[index] = self._reply(ask, found, answer)
             except EXPECTED as error:
                 replies[index] = describe(error)[1]
-                return None
+            return None
 
         async def answer(part: list[_Ready]) -> None:
             async with self._wide_turn, self._extra_turn():
@@ -167,12 +207,17 @@ class Service:
             await asyncio.gather(*map(answer, batches(filter(None, ready), _PART)))
         return [replies[index] for index in range(len(asks))]
 
+    async def caption(self, photo: Upload | str) -> Json:
+        found = await self._with_features(photo, self._pipeline.captioner.needs)
+        with self.captions.enter():
+            return in_full(await self._caption(found))
+
     async def search(self, text: str, limit: int) -> list[Hit]:
         with self.searches.enter():
             return await self._search((text, limit))
 
     async def delete(self, photo: str) -> None:
-        image_id = photo.lower() if is_image_id(photo) else self._pipeline.lookup(photo).image_id
+        image_id = identify(self._pipeline.store, photo)
         if not await asyncio.to_thread(self._pipeline.store.delete, image_id):
             raise UnknownImage("unknown image id: the store holds no such photo")
 
@@ -195,22 +240,33 @@ class Service:
 
     async def _file(self, upload: Upload, turn: Turn) -> ReadResult:
         # Neither a stored photo that is sent again nor a bad file should queue behind new ones.
-        if found := await asyncio.to_thread(self._already_read, upload):
+        if found := await asyncio.to_thread(self._pipeline.already_read, upload):
             return found
         async with turn:
             with self.photos.enter():
                 return await self._read(upload)
 
-    def _already_read(self, upload: Upload) -> ReadResult | None:
-        with suppress(UnknownImage):
-            found = self._pipeline.lookup(images.image_id(upload.data))
-            if not found.stale:
-                if upload.keep:
-                    with suppress(StoreFull):
-                        self._pipeline.store.renew(found.image_id)
-                return found
-        images.pixel_count(upload.data)
-        return None
+    async def _with_features(
+        self, photo: Upload | str, needs: Needs, turn: Turn = _AT_ONCE
+    ) -> ReadResult:
+        found = await self.read(photo, turn)
+        if not needs:
+            return found
+        supply, file = self._pipeline.supply, photo.data if isinstance(photo, Upload) else None
+        wanted = Wanted(found := supply.recall(found, needs), needs, file)
+        if lacking(found, needs):
+            async with turn:
+                with self.photos.enter():
+                    return await self._extract(wanted)
+        if FILE in needs:
+            return unwrap((await asyncio.to_thread(supply.complete, [wanted]))[0])
+        return found
+
+    async def _deferred_answer(
+        self, model: str, photo: ReadResult, question: str, on_text: OnText | None = None
+    ) -> Answer:
+        prediction = await self._deferred[model]((photo.features, question), on_text)
+        return self._pipeline.conclude(prediction, photo)
 
     def _reply(self, ask: Ask, photo: ReadResult, answer: Answer) -> Json:
         self._answered[ask.model].inc()
@@ -234,4 +290,5 @@ class Service:
         return self._narrow_turn if lately else _AT_ONCE
 
     def _batch_backlog(self) -> float:
-        return self.batches.inside * self._answer.pace.seconds_per_item
+        paces = [self._answer.pace, *(x.pace for x in self._deferred.values() if x.pace.running)]
+        return self.batches.inside * max(pace.seconds_per_item for pace in paces)

@@ -9,9 +9,10 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from signqa.errors import BadBundle
+from signqa.runtime import Runtime
 from signqa.validation import first_fault
 
-Role = Literal["reader", "answerer", "vision", "regions"]
+Role = Literal["reader", "answerer", "vision", "regions", "captioner"]
 Recipe = dict[str, int | str]
 BUILT_IN = Path(__file__).with_name("bundles")
 MANIFEST = "manifest.json"
@@ -21,7 +22,9 @@ GRAPH = "model.onnx"
 class Manifest(BaseModel):
     format: Literal[1]
     role: Role
+    kind: str | None = None  # which class runs it, if not the role's usual one
     files: dict[str, str]  # name: SHA-256
+    needs: dict[str, str | None] | None = None  # see `signqa.features.Needs`
     recipe: Recipe = {}
     source: str | None = None  # a hash of the checkpoint that the graphs were exported from
 
@@ -48,6 +51,12 @@ class Bundle:
             raise BadBundle(f"{path} is damaged or changed: it does not match {MANIFEST}")
         return path
 
+    def graph(self, runtime: Runtime, stem: str = "model") -> Path:
+        """`STEM.PRECISION.onnx` if the bundle has it, else `STEM.onnx`."""
+        usual = "fp16" if runtime.device == "cuda" else "int8"
+        name = f"{stem}.{usual if runtime.precision == 'auto' else runtime.precision}.onnx"
+        return self.file(name if name in self.manifest.files else f"{stem}.onnx")
+
     def fingerprint(self, settings: Mapping[str, object]) -> str:
         """Changes with the model's files and with the `settings` that it runs under.
 
@@ -70,12 +79,27 @@ def file_hash(path: Path) -> str:
 
 
 def write_bundle(
-    folder: Path, role: Role, files: Mapping[str, bytes], recipe: Recipe, source: str | None = None
+    folder: Path,
+    role: Role,
+    files: Mapping[str, bytes],
+    recipe: Recipe,
+    source: str | None = None,
+    *,
+    kind: str | None = None,
+    needs: Mapping[str, str | None] | None = None,
 ) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         (folder / name).write_bytes(content)
     hashes = {name: file_hash(folder / name) for name in files}
-    manifest = Manifest(format=1, role=role, files=hashes, recipe=recipe, source=source)
+    manifest = Manifest(
+        format=1,
+        role=role,
+        kind=kind,
+        files=hashes,
+        needs=dict(needs) if needs else None,
+        recipe=recipe,
+        source=source,
+    )
     text = manifest.model_dump_json(indent=2, exclude_none=True)
     (folder / MANIFEST).write_text(text + "\n", "utf-8")

@@ -2,23 +2,24 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
 
 from featurestore.batch import Batch
-from featurestore.codec import is_image_id
+from featurestore.codec import Arrays, is_image_id
 from featurestore.errors import DamagedRecord, StoreFull, UploadLimit
+from featurestore.records import WORDS, Reading
 from featurestore.store import FeatureStore
 from signqa import images
 from signqa.batching import attempt, map_valid, run_isolated
 from signqa.claims import Claims
 from signqa.errors import SignqaError
-from signqa.graph import CORES, parallel_map
+from signqa.graph import CORES, Array, parallel_map
 from signqa.photos import Photo, load
-from signqa.reading.reader import Reader
+from signqa.readers import TextReader
 from signqa.results import ReadResult
 from signqa.stored_photos import StoredPhotos
 
@@ -68,7 +69,7 @@ class CachedReader:
     """Thread-safe. A result that says it is stored is returned only once it is committed."""
 
     def __init__(
-        self, store: FeatureStore, reader: Reader, role: str, upload_limit: int | None
+        self, store: FeatureStore, reader: TextReader, role: str, upload_limit: int | None
     ) -> None:
         self._store = store
         self._reader = reader
@@ -79,6 +80,11 @@ class CachedReader:
 
     def lookup(self, reference: str) -> ReadResult:
         return self._stored.lookup(reference)
+
+    def already_read(self, upload: Upload) -> ReadResult | None:
+        """None if there is anything to read or write. Raises for a file that is no photo."""
+        found = self._triage(upload)
+        return found if isinstance(found, ReadResult) else None
 
     def stream(self, photos: Iterable[PhotoInput]) -> Iterator[Outcome]:
         """An outcome per photo, in order, holding one group in memory at a time."""
@@ -154,13 +160,18 @@ class CachedReader:
         }
         unread = [image_id for image_id in files if image_id not in outcomes]
         pixels = parallel_map(lambda image_id: attempt(images.decode, files[image_id]), unread)
-        readings = map_valid(partial(run_isolated, self._reader.read), pixels)
-        for image_id, reading in zip(unread, readings, strict=True):
-            if isinstance(reading, SignqaError):
-                outcomes[image_id] = reading
+        results = map_valid(partial(run_isolated, self._run_reader), pixels)
+        for image_id, result in zip(unread, results, strict=True):
+            if isinstance(result, SignqaError):
+                outcomes[image_id] = result
             else:
-                outcomes[image_id] = ReadResult(image_id, reading, cached=False)
+                outcomes[image_id] = ReadResult(image_id, result[0], cached=False, arrays=result[1])
         return outcomes
+
+    def _run_reader(self, pixels: Sequence[Array]) -> list[tuple[Reading, dict[str, Arrays]]]:
+        if self._reader.keeps_words:
+            return [(text, {WORDS: words}) for text, words in self._reader.read_words(pixels)]
+        return [(reading, {}) for reading in self._reader.read(pixels)]
 
     def _save(self, item: _Pending, outcome: Outcome) -> Outcome:
         if isinstance(outcome, SignqaError) or item.save is _Save.FOR_GOOD:
@@ -188,6 +199,8 @@ class CachedReader:
     def _batch(self, result: ReadResult) -> Batch:
         batch = Batch()
         batch.add_reading(result.image_id, self._reader.fingerprint, result.reading, self._role)
+        if words := result.arrays.get(WORDS):
+            batch.add_arrays(result.image_id, self._reader.words_fingerprint, words, WORDS)
         return batch
 
 

@@ -25,6 +25,18 @@ class AmbiguousName(UnknownImage):
     """Different photos have this corpus name."""
 
 
+class MissingFeatures(SignqaError):
+    """The model needs features of this photo that are not stored and cannot be made."""
+
+
+class NoModel(SignqaError):
+    """No model is built in for this stage, and none was given."""
+
+
+class EndpointFailure(SignqaError):
+    """The configured endpoint gave no usable reply in time."""
+
+
 class BadSetting(SignqaError):
     """An option, or its variable, has a value that it does not take."""
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from signqa.errors import BadBundle, DeviceUnavailable
+from signqa.runtime import AUTO, Runtime
 
 Array = NDArray[Any]
 Item = TypeVar("Item")
@@ -36,8 +37,8 @@ def parallel_map(
 class Graph:
     """One ONNX graph. Each call uses one core: side by side, that beats splitting small graphs."""
 
-    def __init__(self, path: Path, device: str = "auto") -> None:
-        self._session = open_session(path, device)
+    def __init__(self, path: Path, runtime: Runtime = AUTO) -> None:
+        self._session = open_session(path, runtime)
         # A pool of its own keeps a cheap graph from queueing behind a costly one.
         self._pool = ThreadPoolExecutor(CORES, path.stem)
 
@@ -67,14 +68,13 @@ class Graph:
         return results
 
 
-def open_session(path: Path, device: str) -> Any:
+def open_session(path: Path, runtime: Runtime) -> Any:
     """Raises unless the graph will really run on that device."""
     # Official builds report usage unless this is set before they load.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
-    if device not in ("auto", "cpu", "cuda"):
-        raise DeviceUnavailable(f"unknown device {device!r}: use auto, cpu or cuda")
+    device = runtime.device
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4

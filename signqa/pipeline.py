@@ -2,25 +2,35 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
-from dataclasses import replace
-from pathlib import Path
-from typing import Self
+from dataclasses import asdict, replace
+from typing import Any, Self
 
-from featurestore.records import CROP, OCR
+from featurestore.records import CROP, OCR, REGIONS, VIT, WORDS
 from featurestore.store import FeatureStore
-from signqa.answering.answerer import Answerer
+from signqa.answerers import (
+    AnyAnswerer,
+    Captioner,
+    open_answerer,
+    open_captioner,
+    predict,
+)
 from signqa.answering.prediction import Prediction
 from signqa.batching import attempt, batches, map_valid, run_isolated, unwrap
-from signqa.cached_reader import CachedReader, PhotoInput, as_repeat
+from signqa.cached_reader import GROUP_PHOTOS, CachedReader, PhotoInput, Stored, Upload, as_repeat
 from signqa.errors import SignqaError
+from signqa.feature_supply import ArrayModel, FeatureSupply, Wanted
+from signqa.features import Needs
 from signqa.lazy import Lazy
+from signqa.photos import Photo
 from signqa.questions import check_question
-from signqa.reading.reader import Reader
-from signqa.results import Answer, ReadResult
+from signqa.readers import TextReader, WordExtractor, open_reader
+from signqa.results import Answer, Caption, ReadResult
 from signqa.search import Hit, SearchIndex
-from signqa.settings import Settings, StrPath
+from signqa.settings import Settings, StrPath, bundle_path
+from signqa.vision.stages import open_stage
 
 QUESTION_BATCH = 64
+CAPTION_BATCH = 16
 
 
 class Pipeline:
@@ -39,31 +49,43 @@ class Pipeline:
         device: str | None = None,
         *,
         crop: bool = False,
-        quality: str | None = None,
-        min_confidence: float | None = None,
         upload_limit: int | None = None,
+        **more: Any,
     ) -> None:
-        settings = Settings.resolve(store, reader, answerer, device, quality, min_confidence)
-        self.settings = settings
+        """`more` takes the other `Settings`, such as `quality` and `vision`."""
+        settings = Settings.resolve(store, reader=reader, answerer=answerer, device=device, **more)
+        self.settings, runtime = settings, settings.runtime
         self._store = Lazy(lambda: FeatureStore(settings.store))
-        self._reader = Lazy(
-            lambda: Reader(settings.reader, settings.device, crop, settings.quality)
-        )
-        self._answerer = Lazy(lambda: Answerer(settings.answerer, settings.device))
+        self._reader = Lazy(lambda: open_reader(settings.reader, runtime, settings.quality, crop))
+        self._answerer = Lazy(lambda: open_answerer(settings))
+        self._captioner = Lazy(lambda: open_captioner(settings.captioner, runtime))
+        self._supply = Lazy(lambda: FeatureSupply(self.store, self._array_models()))
         role = CROP if crop else OCR
         self._photos = Lazy(lambda: CachedReader(self.store, self.reader, role, upload_limit))
+
+    @classmethod
+    def of(cls, settings: Settings, *, crop: bool = False, upload_limit: int | None = None) -> Self:
+        return cls(**asdict(settings), crop=crop, upload_limit=upload_limit)
 
     @property
     def store(self) -> FeatureStore:
         return self._store()
 
     @property
-    def reader(self) -> Reader:
+    def reader(self) -> TextReader:
         return self._reader()
 
     @property
-    def answerer(self) -> Answerer:
+    def answerer(self) -> AnyAnswerer:
         return self._answerer()
+
+    @property
+    def captioner(self) -> Captioner:
+        return self._captioner()
+
+    @property
+    def supply(self) -> FeatureSupply:
+        return self._supply()
 
     @property
     def index(self) -> SearchIndex:
@@ -71,15 +93,18 @@ class Pipeline:
 
     def with_answerer(self, bundle: StrPath | None) -> Self:
         """A pipeline with this one's store and reader. None is the built-in answerer."""
-        folder = Path(bundle).expanduser().absolute() if bundle else None
         other = copy(self)
-        other.settings = replace(self.settings, answerer=folder)
-        other._answerer = Lazy(lambda: Answerer(folder, self.settings.device))
+        other.settings = replace(self.settings, answerer=bundle_path(bundle))
+        other._answerer = Lazy(lambda: open_answerer(other.settings))
         return other
 
     def lookup(self, reference: str) -> ReadResult:
         """A stored photo's text, by id or corpus name. Never opens a path or runs a model."""
         return self._photos().lookup(reference)
+
+    def already_read(self, upload: Upload) -> ReadResult | None:
+        """The text of an upload for which there is nothing to read or write."""
+        return self._photos().already_read(upload)
 
     def search(self, text: str, limit: int = 20) -> list[Hit]:
         """The stored photos that have every word of `text`, best first."""
@@ -96,6 +121,20 @@ class Pipeline:
         """`read_batch` for inputs of any length: results come as they are committed."""
         return self._photos().stream(photos)
 
+    def features_stream(
+        self, photos: Iterable[PhotoInput], needs: Needs
+    ) -> Iterator[ReadResult | SignqaError]:
+        """`read_stream`, with the arrays that `needs` names. Missing ones are made and stored."""
+        if not needs:
+            yield from self.read_stream(photos)
+            return
+        for group in batches(photos, GROUP_PHOTOS):
+            wanted = [
+                found if isinstance(found, SignqaError) else Wanted(found, needs, _file_of(photo))
+                for photo, found in zip(group, self.read_stream(group), strict=True)
+            ]
+            yield from map_valid(self.supply.complete, wanted)
+
     def ask(self, photo: PhotoInput, question: str) -> Answer:
         return unwrap(self.ask_batch([(photo, question)])[0])
 
@@ -111,9 +150,9 @@ class Pipeline:
             yield from map_valid(self.answer_batch, map_valid(self._read_queries, checked))
 
     def answer_batch(self, queries: Sequence[tuple[ReadResult, str]]) -> list[Answer | SignqaError]:
-        """The last step alone: photos that are read, with questions from `check_question`."""
-        inputs = [(photo.reading, question) for photo, question in queries]
-        predictions = run_isolated(self.answerer.answer, inputs)
+        """The last step alone: photos from `features_stream`, questions from `check_question`."""
+        inputs = [(photo.features, question) for photo, question in queries]
+        predictions = predict(self.answerer, inputs)
         return [
             prediction if isinstance(prediction, SignqaError) else self.conclude(prediction, photo)
             for prediction, (photo, _) in zip(predictions, queries, strict=True)
@@ -122,8 +161,26 @@ class Pipeline:
     def conclude(self, prediction: Prediction, photo: ReadResult) -> Answer:
         """Withholds an answer that is below the minimum confidence."""
         if prediction.confidence < self.settings.min_confidence:
-            prediction = Prediction(None, prediction.confidence, ())
+            prediction = replace(prediction, answer=None, evidence=())
         return Answer.of(prediction, photo)
+
+    def caption(self, photo: PhotoInput) -> Caption:
+        return unwrap(self.caption_batch([photo])[0])
+
+    def caption_batch(self, photos: Iterable[PhotoInput]) -> list[Caption | SignqaError]:
+        return list(self.caption_stream(photos))
+
+    def caption_stream(self, photos: Iterable[PhotoInput]) -> Iterator[Caption | SignqaError]:
+        for batch in batches(self.features_stream(photos, self.captioner.needs), CAPTION_BATCH):
+            yield from map_valid(self.describe_batch, batch)
+
+    def describe_batch(self, photos: Sequence[ReadResult]) -> list[Caption | SignqaError]:
+        """The last step of captioning alone, for photos from `features_stream`."""
+        predictions = run_isolated(self.captioner.caption, [photo.features for photo in photos])
+        return [
+            prediction if isinstance(prediction, SignqaError) else Caption.of(prediction, photo)
+            for prediction, photo in zip(predictions, photos, strict=True)
+        ]
 
     def close(self) -> None:
         """Lets go of the store. Nothing is lost without it."""
@@ -136,17 +193,31 @@ class Pipeline:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _array_models(self) -> dict[str, ArrayModel]:
+        models: dict[str, ArrayModel] = {WORDS: WordExtractor(self.reader)}
+        for role, bundle in (VIT, self.settings.vision), (REGIONS, self.settings.regions):
+            if bundle:
+                models[role] = open_stage(role, bundle, self.settings.runtime)
+        return models
+
     def _read_queries(
         self, queries: Sequence[tuple[PhotoInput, str]]
     ) -> list[tuple[ReadResult, str] | SignqaError]:
         # A photo with many questions is opened and hashed once.
         photos = list(dict.fromkeys(photo for photo, _ in queries))
-        outcomes = dict(zip(photos, self.read_stream(photos), strict=True))
+        found = self.features_stream(photos, self.answerer.needs)
+        outcomes = dict(zip(photos, found, strict=True))
         results: list[tuple[ReadResult, str] | SignqaError] = []
         for photo, question in queries:
             outcome, outcomes[photo] = outcomes[photo], as_repeat(outcomes[photo])
             results.append(outcome if isinstance(outcome, SignqaError) else (outcome, question))
         return results
+
+
+def _file_of(photo: PhotoInput) -> Photo | None:
+    if isinstance(photo, Stored):
+        return None
+    return photo.data if isinstance(photo, Upload) else photo
 
 
 def _check_query(query: tuple[PhotoInput, str]) -> tuple[PhotoInput, str]:

@@ -1,11 +1,14 @@
 """What the pipeline returns, and its JSON form."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, Self
 
+from featurestore.codec import Arrays
 from featurestore.errors import StoreError
 from featurestore.records import Box, Line, Reading
 from signqa.answering.prediction import Evidence, Prediction
+from signqa.features import Features
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +27,13 @@ class ReadResult:
     refreshable: bool = False
     stored: bool = True
     refusal: StoreError | None = None
+    arrays: Mapping[str, Arrays] = field(default_factory=dict, compare=False, repr=False)
+    file: bytes | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def features(self) -> Features:
+        reading = self.reading
+        return Features(reading.width, reading.height, reading.lines, self.arrays, self.file)
 
     @property
     def stale(self) -> bool:
@@ -54,11 +64,20 @@ class Answer:
     cached: bool
     stale_model: str | None = None
     stored: bool = True
+    details: Mapping[str, object] | None = None
 
     @classmethod
     def of(cls, prediction: Prediction, photo: ReadResult) -> Self:
-        found = prediction.answer, prediction.confidence, prediction.evidence
-        return cls(*found, photo.image_id, photo.cached, photo.stale_model, photo.stored)
+        return cls(
+            prediction.answer,
+            prediction.confidence,
+            prediction.evidence,
+            photo.image_id,
+            photo.cached,
+            photo.stale_model,
+            photo.stored,
+            prediction.details,
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -67,7 +86,22 @@ class Answer:
             "evidence": [{"text": item.text, "box": _box_json(item.box)} for item in self.evidence],
             "image_id": self.image_id,
             **_origin_json(self),
+            **({"details": self.details} if self.details else {}),
         }
+
+
+@dataclass(frozen=True, slots=True)
+class Caption(Answer):
+    """The evidence is the words that were copied from the photo."""
+
+    @property
+    def caption(self) -> str:
+        return self.answer or ""
+
+    def to_json(self) -> dict[str, Any]:
+        fields = Answer.to_json(self)
+        del fields["answer"]
+        return {"caption": self.caption, **fields}
 
 
 def _origin_json(result: ReadResult | Answer) -> dict[str, Any]:

@@ -3,24 +3,27 @@
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 from platformdirs import user_data_path
 
 from signqa.errors import BadSetting
+from signqa.runtime import Runtime, check_choice
 
 StrPath = str | os.PathLike[str]
 Quality = Literal["fast", "balanced", "best"]
 QUALITIES: tuple[Quality, ...] = get_args(Quality)
 
-STORE_VARIABLE = "SIGNQA_STORE"
-READER_VARIABLE = "SIGNQA_READER"
-ANSWERER_VARIABLE = "SIGNQA_ANSWERER"
-DEVICE_VARIABLE = "SIGNQA_DEVICE"
-QUALITY_VARIABLE = "SIGNQA_QUALITY"
-MIN_CONFIDENCE_VARIABLE = "SIGNQA_MIN_CONFIDENCE"
+MAX_BEAMS = 16
+
+
+def variable(setting: str) -> str:
+    return f"SIGNQA_{setting.upper()}"
+
+
+STORE_VARIABLE = variable("store")
 
 
 @dataclass(frozen=True)
@@ -33,29 +36,49 @@ class Settings:
     device: str
     quality: Quality
     min_confidence: float
+    vision: Path | None = None
+    regions: Path | None = None
+    captioner: Path | None = None
+    beams: int = 1
+    precision: str = "auto"
+    backend: str = "onnx"
+
+    @property
+    def runtime(self) -> Runtime:
+        return Runtime(self.device, self.precision, self.backend)
 
     @classmethod
-    def resolve(
-        cls,
-        store: StrPath | None = None,
-        reader: StrPath | None = None,
-        answerer: StrPath | None = None,
-        device: str | None = None,
-        quality: str | None = None,
-        min_confidence: float | None = None,
-    ) -> Self:
+    def resolve(cls, store: StrPath | None = None, **given: Any) -> Self:
         """Each setting from its argument, else its `SIGNQA_*` variable, else its default."""
-        if min_confidence is None:  # a given 0 overrides the variable
-            min_confidence = parse_min_confidence(os.environ.get(MIN_CONFIDENCE_VARIABLE) or 0)
+        if unknown := given.keys() - {field.name for field in fields(cls)}:
+            raise TypeError(f"there is no setting named {min(unknown)!r}")
+
+        def value(name: str, default: object = None) -> Any:
+            if (own := given.get(name)) not in (None, ""):  # a given 0 overrides the variable
+                return own
+            return os.environ.get(variable(name)) or default
+
         default_store = user_data_path("signqa", appauthor=False) / "store"
+        runtime = Runtime(**{x.name: value(x.name, x.default) for x in fields(Runtime)})
+        check_choice("quality", quality := value("quality", "balanced"), QUALITIES)
         return cls(
-            local_store(store or os.environ.get(STORE_VARIABLE) or default_store),
-            _path(reader, READER_VARIABLE),
-            _path(answerer, ANSWERER_VARIABLE),
-            device or os.environ.get(DEVICE_VARIABLE) or "auto",
-            _quality(quality or os.environ.get(QUALITY_VARIABLE) or "balanced"),
-            parse_min_confidence(min_confidence),
+            store=local_store(store or value("store", default_store)),
+            reader=bundle_path(value("reader")),
+            answerer=bundle_path(value("answerer")),
+            vision=bundle_path(value("vision")),
+            regions=bundle_path(value("regions")),
+            captioner=bundle_path(value("captioner")),
+            quality=quality,
+            min_confidence=parse_min_confidence(value("min_confidence", 0)),
+            beams=parse_beams(value("beams", 1)),
+            **asdict(runtime),
         )
+
+
+def parse_beams(value: int | str) -> int:
+    if str(value) not in map(str, range(1, MAX_BEAMS + 1)):
+        raise BadSetting(f"the beams must be a whole number from 1 to {MAX_BEAMS}, not {value!r}")
+    return int(value)
 
 
 def parse_min_confidence(value: float | str) -> float:
@@ -63,12 +86,6 @@ def parse_min_confidence(value: float | str) -> float:
         if 0 <= float(value) <= 1:
             return float(value)
     raise BadSetting(f"the minimum confidence must be a number from 0 to 1, not {value!r}")
-
-
-def _quality(value: str) -> Quality:
-    if value not in QUALITIES:
-        raise BadSetting(f"the quality must be one of {', '.join(QUALITIES)}, not {value!r}")
-    return value
 
 
 def local_store(folder: StrPath) -> Path:
@@ -81,6 +98,5 @@ def local_store(folder: StrPath) -> Path:
     return Path(folder).expanduser().absolute()
 
 
-def _path(given: StrPath | None, variable: str) -> Path | None:
-    value = given or os.environ.get(variable)
-    return Path(value).expanduser().absolute() if value else None
+def bundle_path(reference: StrPath | None) -> Path | None:
+    return Path(reference).expanduser().absolute() if reference else None

@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw, ImageOps
 from signqa.colours import colour_key
 from signqa.images import decode
 from signqa.reading.reader import Reader
+from signqa.runtime import CPU
 from training.reader.fonts import load_font
 
 SIGN = ["PHỞ BÒ", "HOÀNG GIA", "ĐC: 25 Nguyễn Huệ, Quận 1", "ĐT: 0903 456 789"]
@@ -116,4 +117,4 @@ def test_crops_read_the_same_alone_and_together():
 def test_settings_change_the_fingerprint(reader):
     others = Reader(crop=True), Reader(quality="fast"), Reader(quality="best")
     assert len({each.fingerprint for each in (reader, *others)}) == 4
-    assert Reader(device="cpu").fingerprint == reader.fingerprint
+    assert Reader(runtime=CPU).fingerprint == reader.fingerprint

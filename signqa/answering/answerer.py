@@ -10,8 +10,10 @@ from signqa.answering.context import Context, context_of
 from signqa.answering.decoding import Scores, decode
 from signqa.answering.inputs import InputBuilder
 from signqa.answering.prediction import Prediction
-from signqa.bundle import GRAPH, Bundle
+from signqa.bundle import Bundle
+from signqa.features import Needs
 from signqa.graph import Graph
+from signqa.runtime import AUTO, Runtime
 
 
 @dataclass(frozen=True)
@@ -23,12 +25,13 @@ class Encoded:
 class Answerer:
     """Thread-safe. An answer does not depend on what it is batched with."""
 
-    def __init__(self, bundle: Path | None = None, device: str = "auto") -> None:
+    def __init__(self, bundle: Path | None = None, runtime: Runtime = AUTO) -> None:
         files = Bundle("answerer", bundle)
         self.fingerprint = files.fingerprint({})
+        self.needs: Needs = {}
         self._inputs = InputBuilder.load(files)
         self._calibration = Calibration.model_validate_json(files.file(CALIBRATION).read_bytes())
-        self._graph = Graph(files.file(GRAPH), device)
+        self._graph = Graph(files.graph(runtime), runtime)
 
     def encode(self, queries: Sequence[tuple[Reading, str]]) -> list[Encoded]:
         contexts = [context_of(reading) for reading, _ in queries]

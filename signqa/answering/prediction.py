@@ -1,5 +1,6 @@
 """What an answerer returns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from featurestore.records import Box
@@ -20,3 +21,4 @@ class Prediction:
     answer: str | None
     confidence: float
     evidence: tuple[Evidence, ...]
+    details: Mapping[str, object] | None = None  # how it was reached, as JSON

@@ -13,9 +13,12 @@ from signqa.errors import BadQuestionFile, SignqaError
 from signqa.gold import GoldQuestion, read_gold
 from signqa.outputs import check_output
 from signqa.question_files import column_name
+from signqa.settings import Settings
 
 
+@options.with_settings(*options.ANSWERING)
 def evaluate(
+    settings: Settings,
     file: Annotated[
         Path,
         typer.Argument(
@@ -38,12 +41,6 @@ def evaluate(
         typer.Option(metavar="PAGE.html", help="Save the failures with their photos."),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="Decides the bootstrap's samples.")] = 0,
-    store: options.Store = None,
-    reader: options.Reader = None,
-    answerer: options.Answerer = None,
-    device: options.Device = None,
-    quality: options.Quality = None,
-    min_confidence: options.MinConfidence = None,
 ) -> None:
     """Score the answers to questions whose right answers are known."""
     from signqa.photo_folder import PhotoFolder
@@ -61,9 +58,7 @@ def evaluate(
         paths = {case.photo for case in cases if isinstance(case.photo, Path)}
         check_output(html, (".html", ".htm"), [file, *paths])
     trials = []
-    with signqa.Pipeline(
-        store, reader, answerer, device, quality=quality, min_confidence=min_confidence
-    ) as pipeline:
+    with signqa.Pipeline.of(settings) as pipeline:
         for trial in with_progress(run_trials(pipeline, cases), len(cases), "Answering"):
             if isinstance(trial.outcome, SignqaError):
                 print_error(file, trial.case.gold.place, trial.case.image, trial.outcome)

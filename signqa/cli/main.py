@@ -7,7 +7,7 @@ import warnings
 import typer
 
 from featurestore.errors import StoreError
-from signqa.cli import evaluate, photos, precompute, questions, search, store
+from signqa.cli import captions, evaluate, photos, precompute, questions, search, store
 from signqa.cli.output import print_error
 from signqa.cli.plugins import GroupWithPlugins
 from signqa.errors import SignqaError
@@ -23,6 +23,7 @@ for command in (
     questions.ask,
     photos.read,
     questions.answer,
+    captions.caption,
     evaluate.evaluate,
     precompute.precompute,
     search.search,

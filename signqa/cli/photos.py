@@ -11,6 +11,7 @@ import signqa
 from signqa.cli import options
 from signqa.cli.output import print_error, print_json
 from signqa.errors import SignqaError
+from signqa.settings import Settings
 
 Sources = Annotated[
     list[str],
@@ -18,7 +19,9 @@ Sources = Annotated[
 ]
 
 
+@options.with_settings(*options.READING)
 def read(
+    settings: Settings,
     sources: Sources,
     as_json: options.Json = False,
     crop: Annotated[bool, typer.Option("--crop", help="Take each image as one line.")] = False,
@@ -29,10 +32,6 @@ def read(
             help="Save the photo with its boxes and text. For several photos, name a folder.",
         ),
     ] = None,
-    store: options.Store = None,
-    reader: options.Reader = None,
-    device: options.Device = None,
-    quality: options.Quality = None,
 ) -> None:
     """Print the text in photos."""
     from signqa.drawing import save_drawing
@@ -40,9 +39,9 @@ def read(
 
     drawings = plan_drawings(sources, draw) if draw else {}
     failed = False
-    with signqa.Pipeline(store, reader, device=device, quality=quality, crop=crop) as pipeline:
+    with signqa.Pipeline.of(settings, crop=crop) as pipeline:
         # Only the planned photos: a second look at a folder could find the new drawings.
-        names, inputs = tee(_find(list(drawings) or sources))
+        names, inputs = tee(find_photos(list(drawings) or sources))
         for name, outcome in zip(names, pipeline.read_stream(inputs), strict=True):
             if isinstance(outcome, SignqaError):
                 print_error(name, outcome)
@@ -61,7 +60,7 @@ def read(
     raise typer.Exit(int(failed))
 
 
-def _find(sources: list[str]) -> Iterator[str]:
+def find_photos(sources: list[str]) -> Iterator[str]:
     from signqa.photos import find
 
     if next(find(sources), None) is None:

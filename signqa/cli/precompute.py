@@ -7,13 +7,15 @@ from typing import Annotated
 
 import typer
 
-from featurestore.records import OCR
-from signqa import settings
+from featurestore.records import OCR, REGIONS, VIT
 from signqa.cli import options
 from signqa.cli.output import print_error, print_json
+from signqa.settings import STORE_VARIABLE, Settings
 
 
+@options.with_settings(*(name for name in options.FEATURES if name != "store"))
 def precompute(
+    settings: Settings,
     sources: Annotated[
         list[str] | None,
         typer.Argument(
@@ -24,7 +26,7 @@ def precompute(
     store: Annotated[
         str | None,
         typer.Option(
-            envvar=settings.STORE_VARIABLE,
+            envvar=STORE_VARIABLE,
             metavar="DIR|URL",
             help="A folder on a local disk, or an s3:// or file:// URL to publish shards to.",
             show_default="in your data folder",
@@ -34,7 +36,7 @@ def precompute(
         str | None,
         typer.Option(
             envvar="SIGNQA_FEATURES",
-            metavar="ocr,vit,regions",
+            metavar="ocr,words,vit,regions",
             help="Which features to compute.",
             show_default="ocr, and those whose bundle is given",
         ),
@@ -60,39 +62,22 @@ def precompute(
         ),
     ] = None,
     as_json: options.Json = False,
-    reader: options.Reader = None,
-    vision: Annotated[
-        Path | None,
-        typer.Option(envvar="SIGNQA_VISION", metavar="BUNDLE", help="The ViT's folder."),
-    ] = None,
-    regions: Annotated[
-        Path | None,
-        typer.Option(envvar="SIGNQA_REGIONS", metavar="BUNDLE", help="The region model's folder."),
-    ] = None,
-    device: options.Device = None,
-    quality: options.Quality = None,
 ) -> None:
     """Fill the store from a corpus, skipping what is done."""
     if backfill == bool(sources):
         raise typer.BadParameter("give either sources or --backfill")
     from signqa.precompute import job
-    from signqa.precompute.stages import REGIONS, VIT, Models
+    from signqa.precompute.stages import Models
 
-    bundles = {
-        feature: folder.expanduser().absolute()
-        for feature, folder in [(VIT, vision), (REGIONS, regions)]
-        if folder
-    }
+    bundles = [role for role, own in ((VIT, settings.vision), (REGIONS, settings.regions)) if own]
     chosen = [OCR, *bundles] if features is None else features.lower().replace(",", " ").split()
-    # The job opens the store itself, since it may be a URL.
-    given = settings.Settings.resolve(".", reader, device=device, quality=quality)
     models = Models(
         tuple(chosen),
-        given.reader,
-        bundles.get(VIT),
-        bundles.get(REGIONS),
-        given.device,
-        given.quality,
+        settings.reader,
+        settings.vision,
+        settings.regions,
+        settings.runtime,
+        settings.quality,
     )
     here = f"{Path.cwd()}{os.sep}"
     counts = job.precompute(

@@ -16,11 +16,14 @@ from signqa.cli.store import open_store
 from signqa.errors import SignqaError
 from signqa.outputs import check_output
 from signqa.questions import check_question
+from signqa.settings import Settings
 
 NO_ANSWER = "(the photo does not say)"
 
 
+@options.with_settings(*options.ANSWERING)
 def ask(
+    settings: Settings,
     photo: Annotated[str, typer.Argument(metavar="PHOTO", help="A file, id or corpus name.")],
     questions: Annotated[
         list[str], typer.Argument(metavar="QUESTION...", help="Questions, each in quotes.")
@@ -30,12 +33,6 @@ def ask(
         Path | None,
         typer.Option(metavar="OUT.png", help="Save the photo with the evidence and its text."),
     ] = None,
-    store: options.Store = None,
-    reader: options.Reader = None,
-    answerer: options.Answerer = None,
-    device: options.Device = None,
-    quality: options.Quality = None,
-    min_confidence: options.MinConfidence = None,
 ) -> None:
     """Answer questions about a photo, a line for each."""
     from signqa.drawing import save_drawing
@@ -44,9 +41,7 @@ def ask(
     for question in questions:
         check_question(question)
     drawings = plan_drawings([photo], draw) if draw else {}
-    with signqa.Pipeline(
-        store, reader, answerer, device, quality=quality, min_confidence=min_confidence
-    ) as pipeline:
+    with signqa.Pipeline.of(settings) as pipeline:
         source = Path(photo) if draw else photo  # a corpus name has no pixels to draw on
         outcomes = pipeline.ask_batch((source, question) for question in questions)
     try:
@@ -67,7 +62,9 @@ def ask(
         save_drawing(photo, (item for found in answers for item in found.evidence), drawings[photo])
 
 
+@options.with_settings(*options.ANSWERING)
 def answer(
+    settings: Settings,
     file: Annotated[
         Path | None,
         typer.Argument(
@@ -90,12 +87,6 @@ def answer(
         typer.Option("--output", "-o", metavar="OUT.xlsx|csv|jsonl", help="Write a table there."),
     ] = None,
     _json: Annotated[bool, typer.Option("--json", help="Accepted; this is the default.")] = True,
-    store: options.Store = None,
-    reader: options.Reader = None,
-    answerer: options.Answerer = None,
-    device: options.Device = None,
-    quality: options.Quality = None,
-    min_confidence: options.MinConfidence = None,
 ) -> None:
     """Answer a file of questions in order, or ask every stored photo the same."""
     from signqa import answer_rows
@@ -114,13 +105,11 @@ def answer(
                 failed = True
             yield row
 
-    with signqa.Pipeline(
-        store, reader, answerer, device, quality=quality, min_confidence=min_confidence
-    ) as pipeline:
+    with signqa.Pipeline.of(settings) as pipeline:
         if file:
             total, placed = answer_rows.of_file(pipeline, file, images)
         else:
-            open_store(store).close()
+            open_store(settings.store).close()
             total, placed = answer_rows.of_store(pipeline, questions or [])
         rows = reported(placed)
         if output or not sys.stdout.isatty():

@@ -117,7 +117,9 @@ def merge(
 
 
 @app.command()
+@options.with_settings("store", "reader", "quality")
 def compact(
+    settings: Settings,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -134,18 +136,16 @@ def compact(
             help="Keep one model's features per photo and role: this reader's, else the newest.",
         ),
     ] = False,
-    store: options.Store = None,
-    reader: options.Reader = None,
-    quality: options.Quality = None,
 ) -> None:
     """Rewrite the store without free space or any trace of deleted photos."""
     from signqa.search import SearchIndex
 
-    with open_store(store) as opened:
+    with open_store(settings.store) as opened:
         path, before, indexed = opened.path, opened.stats(), SearchIndex(opened).file.exists()
     current = None
     if drop_old:
-        current = [signqa.Pipeline(store, reader, quality=quality).reader.fingerprint]
+        reader = signqa.Pipeline.of(settings).reader
+        current = [reader.fingerprint, reader.words_fingerprint]
     with progress_bar("Compacting", before.images) as advance:
         if output:
             copied = maintenance.back_up(path, local_store(output), current, advance)

@@ -50,7 +50,7 @@ def run(
     address: str,
     workers: int | None,
 ) -> None:
-    stream = batches(todo, GPU_BATCH if models.device == "cuda" else _CPU_BATCH)
+    stream = batches(todo, GPU_BATCH if models.runtime.device == "cuda" else _CPU_BATCH)
     if not (first := next(stream, None)):
         return  # a rerun with nothing to do needs no cluster
     # Under `uv run`, Ray would ship the working folder, corpus and all.

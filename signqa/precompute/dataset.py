@@ -66,7 +66,7 @@ def open_desk() -> Any:
 
 
 def wants_gpus(models: Models) -> bool:
-    return models.device == "cuda"
+    return models.runtime.device == "cuda"
 
 
 class Plan:

@@ -59,7 +59,7 @@ def precompute(
             if ray_address:
                 cluster.run(todo, ledger.finish, models, fingerprints, ray_address, workers)
             else:
-                local.run(todo, ledger.finish, extractor, models.device, workers)
+                local.run(todo, ledger.finish, extractor, models.runtime.device, workers)
         for failure in backfill.not_in_archives():
             ledger.fail(failure)
         if counts.read and isinstance(opened, FeatureStore):

@@ -4,25 +4,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from featurestore.batch import Batch
-from featurestore.records import OCR, Reading
+from featurestore.codec import Arrays
+from featurestore.records import OCR, REGIONS, VIT, WORDS, Reading
 from signqa import images
 from signqa.batching import attempt, map_valid, run_isolated, unwrap
 from signqa.errors import BadSetting, SignqaError
 from signqa.graph import Array
-from signqa.reading.reader import Reader
+from signqa.readers import open_reader
+from signqa.runtime import AUTO, Runtime
 from signqa.settings import Quality
-
-if TYPE_CHECKING:
-    from signqa.vision.stage import ArrayStage
+from signqa.vision.stages import open_stage
 
 Content = TypeVar("Content")
 Next = TypeVar("Next")
 
-VIT, REGIONS = "vit", "regions"
-FEATURES = (OCR, VIT, REGIONS)
+FEATURES = (OCR, WORDS, VIT, REGIONS)
 GPU_BATCH = 8
 
 
@@ -34,7 +33,7 @@ class Models:
     reader: Path | None = None
     vision: Path | None = None
     regions: Path | None = None
-    device: str = "auto"
+    runtime: Runtime = AUTO
     quality: Quality = "balanced"
 
 
@@ -61,42 +60,46 @@ class Extractor:
         if not models.features or not set(models.features) <= set(FEATURES):
             given = ",".join(models.features)
             raise BadSetting(f"the features must be among {', '.join(FEATURES)}, not {given!r}")
-        self._models = {feature: _open(feature, models) for feature in models.features}
-        self.fingerprints = frozenset(model.fingerprint for model in self._models.values())
+        self._reader = reader = open_reader(models.reader, models.runtime, models.quality)
+        roles = {*models.features, *([WORDS] * (OCR in models.features and reader.keeps_words))}
+        bundles = {VIT: models.vision, REGIONS: models.regions}
+        self._others = {
+            role: open_stage(role, bundle, models.runtime)
+            for role, bundle in bundles.items()
+            if role in roles
+        }
+        self._fingerprints = {OCR: reader.fingerprint, WORDS: reader.words_fingerprint}
+        self._fingerprints |= {role: model.fingerprint for role, model in self._others.items()}
+        self.fingerprints = frozenset(self._fingerprints[role] for role in roles)
 
     def extract(self, batch: Sequence[Work[Array]]) -> list[Work[Batch]]:
         """Runs each model on the photos that lack its features."""
         errors = {w.image_id: w.content for w in batch if isinstance(w.content, SignqaError)}
         features = {work.image_id: Batch() for work in batch}
-        for role, model in self._models.items():
-            due = [w for w in batch if model.fingerprint in w.missing and w.image_id not in errors]
+        lacking = {
+            work.image_id: {role for role, own in self._fingerprints.items() if own in work.missing}
+            for work in batch
+        }
+        for role in (WORDS, OCR, *self._others):  # the words come with the text
+            due = [w for w in batch if role in lacking[w.image_id] and w.image_id not in errors]
             pixels = [unwrap(work.content) for work in due]
-            results = map_valid(partial(_run, model), pixels)
-            for work, result in zip(due, results, strict=True):
-                key = work.image_id, model.fingerprint
+            results = map_valid(partial(run_isolated, partial(self._run, role)), pixels)
+            for image_id, result in zip((w.image_id for w in due), results, strict=True):
                 if isinstance(result, SignqaError):
-                    errors[work.image_id] = result
-                elif isinstance(result, Reading):
-                    features[work.image_id].add_reading(*key, result)
-                else:
-                    features[work.image_id].add_arrays(*key, result, role)
+                    errors[image_id] = result
+                    continue
+                for made in lacking[image_id] & result.keys():
+                    key, content = (image_id, self._fingerprints[made]), result[made]
+                    if isinstance(content, Reading):
+                        features[image_id].add_reading(*key, content)
+                    else:
+                        features[image_id].add_arrays(*key, content, made)
+                lacking[image_id] -= result.keys()
         return [w.holding(errors.get(w.image_id, features[w.image_id])) for w in batch]
 
-
-def _run(
-    model: "Reader | ArrayStage[Any]", pixels: Sequence[Array]
-) -> Sequence[Reading | dict[str, Array] | SignqaError]:
-    if isinstance(model, Reader):
-        return run_isolated(model.read, pixels)
-    return run_isolated(model.extract, pixels)
-
-
-def _open(feature: str, models: Models) -> "Reader | ArrayStage[Any]":
-    if feature == OCR:
-        return Reader(models.reader, models.device, quality=models.quality)
-    from signqa.vision.encoder import VisionEncoder
-    from signqa.vision.regions import RegionDetector
-
-    if feature == VIT:
-        return VisionEncoder(models.vision, models.device)
-    return RegionDetector(models.regions, models.device)
+    def _run(self, role: str, pixels: Sequence[Array]) -> list[dict[str, Reading | Arrays]]:
+        if role == WORDS:
+            return [{OCR: text, WORDS: words} for text, words in self._reader.read_words(pixels)]
+        if role == OCR:
+            return [{OCR: reading} for reading in self._reader.read(pixels)]
+        return [{role: arrays} for arrays in self._others[role].extract(pixels)]

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from signqa.graph import Array, Graph
+from signqa.runtime import AUTO, Runtime
 
 _STRIDE = 32
 _MAX_SIDE = 2560
@@ -23,8 +24,8 @@ def ppocr_file(name: str) -> Path:
 
 
 class Detector:
-    def __init__(self, device: str = "auto") -> None:
-        self._graph = Graph(ppocr_file("det"), device)
+    def __init__(self, runtime: Runtime = AUTO) -> None:
+        self._graph = Graph(ppocr_file("det"), runtime)
 
     def detect(self, image: Array, pixels: int) -> list[Array]:
         """Four corners per line, clockwise from the top left, seeing at most `pixels` pixels."""

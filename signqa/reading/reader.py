@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from featurestore.records import Line, Reading
-from signqa.bundle import GRAPH, Bundle, file_hash
+from signqa.bundle import Bundle, file_hash
 from signqa.graph import Array, parallel_map
 from signqa.lazy import Lazy
 from signqa.reading.crops import whole
@@ -23,6 +23,7 @@ from signqa.reading.orientation import (
 )
 from signqa.reading.paint import measure_colours
 from signqa.reading.recogniser import LineRecogniser
+from signqa.runtime import AUTO, Runtime
 from signqa.settings import Quality
 from signqa.syllables import SYLLABLES, SyllableModel
 from signqa.text import normalise
@@ -43,7 +44,7 @@ class Reader:
     def __init__(
         self,
         bundle: Path | None = None,
-        device: str = "auto",
+        runtime: Runtime = AUTO,
         crop: bool = False,
         quality: Quality = "balanced",
     ) -> None:
@@ -51,9 +52,11 @@ class Reader:
         self._pixels = _DETECTOR_PIXELS[quality]
         detector = None if crop else [file_hash(ppocr_file("det")), self._pixels]
         self.fingerprint = files.fingerprint({"revision": _REVISION, "detector": detector})
+        self.words_fingerprint = files.fingerprint({"words": self.fingerprint})
+        self.keeps_words = False
         self._crop = crop
-        self._detector = Lazy(lambda: Detector(device))
-        self._recogniser = Lazy(lambda: LineRecogniser(files.file(GRAPH), device))
+        self._detector = Lazy(lambda: Detector(runtime))
+        self._recogniser = Lazy(lambda: LineRecogniser(files.graph(runtime), runtime))
         self._syllables = Lazy(lambda: SyllableModel.load(files.file(SYLLABLES)))
 
     def read(self, images: Sequence[Array]) -> list[Reading]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from signqa.graph import Array, Graph
 from signqa.reading.ctc import Decoded, best_path
+from signqa.runtime import Runtime
 
 _COLUMN = 4  # pixels
 _PART = 1536
@@ -13,8 +14,8 @@ _CONTEXT = 128  # what a part also sees on each side, so that no letter is cut
 
 
 class LineRecogniser:
-    def __init__(self, path: Path, device: str) -> None:
-        self._graph = Graph(path, device)
+    def __init__(self, path: Path, runtime: Runtime) -> None:
+        self._graph = Graph(path, runtime)
 
     def recognise(self, crops: list[Array]) -> list[Decoded]:
         """Long lines go in overlapping parts, which bounds the memory that they take."""

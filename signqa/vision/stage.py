@@ -8,10 +8,11 @@ from typing import ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from signqa.bundle import GRAPH, Bundle, Role
+from signqa.bundle import Bundle, Role
 from signqa.errors import BadBundle
 from signqa.graph import CORES, Array, Graph, parallel_map
 from signqa.lazy import Lazy
+from signqa.runtime import AUTO, Runtime
 from signqa.validation import first_fault
 from signqa.vision.resizing import Resizing
 
@@ -38,7 +39,7 @@ class ArrayStage(ABC, Generic[Spec]):
     _suggested_export: ClassVar[str]
     _spec_type: type[Spec]
 
-    def __init__(self, bundle: Path | None = None, device: str = "auto") -> None:
+    def __init__(self, bundle: Path | None = None, runtime: Runtime = AUTO) -> None:
         if bundle is None:
             raise BadBundle(
                 f"no {self.role} model is built in: make one with `signqa export "
@@ -50,7 +51,7 @@ class ArrayStage(ABC, Generic[Spec]):
         except ValidationError as error:
             raise BadBundle(f"{bundle / SPEC}: {first_fault(error)}") from error
         self.fingerprint = files.fingerprint({"revision": _REVISION})
-        self._graph = Lazy(lambda: Graph(files.file(GRAPH), device))
+        self._graph = Lazy(lambda: Graph(files.graph(runtime), runtime))
         # These models are slow, and would hold up the reader in the shared pool.
         self._pool = ThreadPoolExecutor(CORES, self.role)
 

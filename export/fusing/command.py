@@ -1,0 +1,5 @@
+"""Commands. Torch is imported only once one runs."""
+
+import typer
+
+app = typer.Typer()

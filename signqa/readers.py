@@ -1,0 +1,53 @@
+"""What every reader offers, and which class runs which bundle."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Protocol
+
+from featurestore.codec import Arrays
+from featurestore.records import Reading
+from signqa.bundle import Bundle
+from signqa.errors import BadBundle
+from signqa.graph import Array
+from signqa.reading.reader import Reader
+from signqa.runtime import Runtime
+from signqa.settings import Quality
+
+
+class TextReader(Protocol):
+    """Thread-safe. Graphs load on first use, and no result depends on the other images."""
+
+    fingerprint: str
+    words_fingerprint: str
+    keeps_words: bool  # reading is so dear that the words' features are stored whenever it runs
+
+    def read(self, images: Sequence[Array]) -> list[Reading]: ...
+
+    def read_words(self, images: Sequence[Array]) -> list[tuple[Reading, Arrays]]:
+        """The same readings, each with the arrays of a `featurestore.words.Words`."""
+
+
+class WordExtractor:
+    """A reader as a source of arrays, like the vision stages."""
+
+    def __init__(self, reader: TextReader) -> None:
+        self._reader = reader
+        self.fingerprint = reader.words_fingerprint
+
+    def extract(self, images: Sequence[Array]) -> list[Arrays]:
+        return [words for _, words in self._reader.read_words(images)]
+
+
+def open_reader(
+    path: Path | None, runtime: Runtime, quality: Quality, crop: bool = False
+) -> TextReader:
+    reader: TextReader
+    match Bundle("reader", path).manifest.kind:
+        case None:
+            reader = Reader(path, runtime, crop, quality)
+        case "swintextspotter":
+            reader = resolve_name("signqa.spotting.spotter:Spotter")(path, runtime, crop)
+        case kind:
+            raise BadBundle(f"{path} is of the kind {kind!r}, which this version does not know")
+    return reader
