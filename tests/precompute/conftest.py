@@ -33,13 +33,13 @@ def upgraded(tmp_path_factory):
 @pytest.fixture
 def model_runs(monkeypatch):
     """The fingerprint of a model for each photo that it is run on."""
-    runs, run = [], stages._run
+    runs, run = [], stages.Extractor._run
 
-    def counted(model, pixels):
-        runs.extend([model.fingerprint] * len(pixels))
-        return run(model, pixels)
+    def counted(extractor, role, pixels):
+        runs.extend([extractor._fingerprints[role]] * len(pixels))
+        return run(extractor, role, pixels)
 
-    monkeypatch.setattr(stages, "_run", counted)
+    monkeypatch.setattr(stages.Extractor, "_run", counted)
     return runs
 
 

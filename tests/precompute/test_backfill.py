@@ -10,7 +10,6 @@ from featurestore.store import FeatureStore
 from signqa import Pipeline
 from signqa.cached_reader import Upload
 from signqa.images import image_id
-from signqa.precompute import stages
 from signqa.vision.encoder import VisionEncoder
 from tests.precompute.helpers import photo, run, stored, write
 
@@ -53,12 +52,14 @@ def test_an_upload_answers_with_the_new_reader(cli, sign, tmp_path):
 def test_a_photo_deleted_meanwhile_stays_deleted(tmp_path, tiny, upgraded, monkeypatch):
     run([write(tmp_path / "corpus", {"a.png": photo(0)})], tmp_path / "store", tiny)
 
+    extract = VisionEncoder.extract
+
     def delete_and_run(model, pixels):
         with FeatureStore(tmp_path / "store") as store:
             assert store.delete(image_id(photo(0)))
-        return VisionEncoder.extract(model, pixels)
+        return extract(model, pixels)
 
-    monkeypatch.setattr(stages, "_run", delete_and_run)
+    monkeypatch.setattr(VisionEncoder, "extract", delete_and_run)
     assert run(None, tmp_path / "store", upgraded) == (1, 0, {})
     assert stored(tmp_path / "store") == 0
 

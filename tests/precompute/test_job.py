@@ -49,7 +49,7 @@ def test_the_command_stores_what_each_model_gives(cli, sign, tiny, tmp_path):
 @pytest.mark.parametrize(
     ("args", "cause"),
     [
-        (["--features", "ocr,text"], "ocr, vit, regions"),
+        (["--features", "ocr,text"], "ocr, words, vit, regions"),
         (["--features", "vit"], "--vision"),
         (["--store", "gs://bucket/store"], "s3://BUCKET/KEY"),
         (["--ray-address", "local"], "HOST:PORT"),
@@ -108,14 +108,14 @@ def test_a_photo_that_crashes_a_model_fails_alone(tmp_path, tiny, monkeypatch):
 
 def test_finished_photos_are_committed_while_another_is_stuck(tmp_path, tiny, monkeypatch):
     monkeypatch.setattr(ledger, "COMMIT_SECONDS", 0.05)
-    committed, commit, run_model = threading.Event(), FeatureStore.commit, stages._run
+    committed, commit, run_model = threading.Event(), FeatureStore.commit, stages.Extractor._run
     seen = []
 
-    def stuck_on_the_second(model, pixels):
+    def stuck_on_the_second(*work):
         seen.append(committed.wait(30) if seen else True)
-        return run_model(model, pixels)
+        return run_model(*work)
 
-    monkeypatch.setattr(stages, "_run", stuck_on_the_second)
+    monkeypatch.setattr(stages.Extractor, "_run", stuck_on_the_second)
     monkeypatch.setattr(FeatureStore, "commit", lambda *a, **k: commit(*a, **k) or committed.set())
     corpus = write(tmp_path / "corpus", {"a.png": photo(0), "b.png": photo(1)})
     run([corpus], tmp_path / "store", tiny, workers=1)
