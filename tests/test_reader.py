@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 
+from featurestore.words import Words
 from signqa.colours import colour_key
 from signqa.images import decode
 from signqa.reading.reader import Reader
@@ -118,3 +119,37 @@ def test_settings_change_the_fingerprint(reader):
     others = Reader(crop=True), Reader(quality="fast"), Reader(quality="best")
     assert len({each.fingerprint for each in (reader, *others)}) == 4
     assert Reader(runtime=CPU).fingerprint == reader.fingerprint
+
+
+@pytest.mark.parametrize("turns", [0, 1, 2])
+def test_words_have_their_own_boxes_and_features(reader, turns):
+    pieces = ["NHÀ THUỐC ", "AN ", "KHANG ", "AN"]
+    image = np.ascontiguousarray(np.rot90(render("".join(pieces)), turns))
+    [(reading, arrays)] = reader.read_words([image])
+    words = Words.from_arrays(arrays)
+    assert [reading] == reader.read([image])
+    assert words.texts == "".join(pieces).split()
+    assert (words.det_features.shape, words.rec_features.shape) == ((5, 96), (5, 384))
+    assert (words.scores > 0.8).all()
+
+    font = load_font("arimo")
+    start, end = (120 + font.getlength(text) for text in ("NHÀ THUỐC AN ", "NHÀ THUỐC AN KHANG"))
+    length = max(image.shape)
+    wanted = (length - end, length - start) if turns else (start, end)
+    assert np.allclose(words.boxes[3, turns % 2 :: 2], wanted, atol=20)
+    distances = np.linalg.norm(words.rec_features[:4] - words.rec_features[4], axis=1)
+    assert distances.argmin() == 2  # the other AN
+
+
+def test_a_sideways_photo_gives_the_upright_features(reader, sign):
+    image = decode(sign.read_bytes())
+    (_, upright), (_, sideways) = reader.read_words([image, np.rot90(image).copy()])
+    assert np.allclose(upright["det_features"], sideways["det_features"], atol=0.3)
+    assert not np.allclose(upright["det_features"][0], upright["det_features"][-1], atol=0.3)
+
+
+def test_words_of_a_crop_and_of_nothing(reader):
+    [(_, arrays)] = Reader(crop=True).read_words([render("CƠM TẤM", margin=6)])
+    assert Words.from_arrays(arrays).texts == ["CƠM", "TẤM"]
+    [(_, arrays)] = reader.read_words([np.zeros((40, 40, 3), np.uint8)])
+    assert (arrays["det_features"].shape, arrays["rec_features"].shape) == ((0, 96), (0, 384))

@@ -6,9 +6,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from signqa.graph import Array, Graph
+from signqa.graph import Array
+from signqa.reading.taps import open_tapped
 from signqa.runtime import AUTO, Runtime
 
+DET_WIDTH = 96
+_FEATURES = "p2o.pd_op.concat.1.0"  # all levels of the pyramid, at a quarter of the size
 _STRIDE = 32
 _MAX_SIDE = 2560
 _MAX_ENLARGEMENT = 2.0
@@ -24,11 +27,15 @@ def ppocr_file(name: str) -> Path:
 
 
 class Detector:
-    def __init__(self, runtime: Runtime = AUTO) -> None:
-        self._graph = Graph(ppocr_file("det"), runtime)
+    def __init__(self, runtime: Runtime = AUTO, features: bool = False) -> None:
+        self._graph = open_tapped(ppocr_file("det"), runtime, _FEATURES if features else None)
 
     def detect(self, image: Array, pixels: int) -> list[Array]:
         """Four corners per line, clockwise from the top left, seeing at most `pixels` pixels."""
+        return self.detect_with_maps(image, pixels)[0]
+
+    def detect_with_maps(self, image: Array, pixels: int) -> tuple[list[Array], list[Array]]:
+        """The lines, and the feature map if it was asked for."""
         size = np.array(image.shape[1::-1])
         fitted = (pixels / size.prod()) ** 0.5
         # Enlarging finds nothing new, except in thumbnails.
@@ -36,12 +43,12 @@ class Detector:
         seen = np.maximum(np.round(size * scale / _STRIDE), 1).astype(int) * _STRIDE
         small = resize(image, int(seen[0]), int(seen[1]))
         blob = cv2.dnn.blobFromImage(small, 1 / 127.5, mean=(127.5,) * 3, swapRB=True)
-        heat = self._graph.run([{"x": blob[0]}])[0][0][0]
+        (heat,), *maps = self._graph.run([{"x": blob[0]}])[0]
         contours, _ = cv2.findContours(
             (heat > _TEXT_PIXEL).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE
         )
         quads = [_quad(contour) for contour in contours if _is_text(heat, contour)]
-        return [((quad + 0.5) * size / seen).astype(np.float32) for quad in quads]
+        return [((quad + 0.5) * size / seen).astype(np.float32) for quad in quads], maps
 
 
 def resize(image: Array, width: int, height: int) -> Array:

@@ -10,7 +10,7 @@ from signqa.reading.crops import cut, extent
 from signqa.reading.ctc import Decoded
 from signqa.reading.recogniser import LineRecogniser
 
-_TALL = 1.5
+TALL = 1.5
 _DOUBT = 0.9
 _TURN_ADVANTAGE = 1.5  # most text is the right way up
 _TRIAL_LINES, _TRIAL_WIDTH = 3, 192
@@ -35,7 +35,7 @@ def total_worth(lines: list[Candidate]) -> float:
 def read_boxes(recogniser: LineRecogniser, image: Array, quads: list[Array]) -> list[Candidate]:
     """A tall box is one letter, a stack of letters, or a line that runs up or down."""
     found = _recognise(recogniser, image, quads)
-    tall = [i for i, quad in enumerate(quads) if extent(quad)[1] > _TALL * extent(quad)[0]]
+    tall = [i for i, quad in enumerate(quads) if extent(quad)[1] > TALL * extent(quad)[0]]
     down, up = (
         _recognise(recogniser, image, [np.roll(quads[i], turns, 0) for i in tall])
         for turns in (-1, 1)

@@ -4,18 +4,21 @@ from pathlib import Path
 
 import numpy as np
 
-from signqa.graph import Array, Graph
+from signqa.graph import Array
 from signqa.reading.ctc import Decoded, best_path
+from signqa.reading.taps import open_tapped
 from signqa.runtime import Runtime
 
-_COLUMN = 4  # pixels
+COLUMN = 4  # pixels
+REC_WIDTH = 384
+_FEATURES = "layer_norm"  # the backbone's three rows side by side, as the head takes them
 _PART = 1536
 _CONTEXT = 128  # what a part also sees on each side, so that no letter is cut
 
 
 class LineRecogniser:
-    def __init__(self, path: Path, runtime: Runtime) -> None:
-        self._graph = Graph(path, runtime)
+    def __init__(self, path: Path, runtime: Runtime, features: bool = False) -> None:
+        self._graph = open_tapped(path, runtime, _FEATURES if features else None)
 
     def recognise(self, crops: list[Array]) -> list[Decoded]:
         """Long lines go in overlapping parts, which bounds the memory that they take."""
@@ -27,7 +30,13 @@ class LineRecogniser:
         ]
         outputs = iter(self._graph.run(feeds))
 
-        def next_part(start: int) -> Array:
-            return next(outputs)[0][min(start, _CONTEXT) // _COLUMN :][: _PART // _COLUMN]
+        def next_part(start: int) -> list[Array]:
+            skipped = min(start, _CONTEXT) // COLUMN
+            return [output[skipped:][: _PART // COLUMN] for output in next(outputs)]
 
-        return [best_path(np.concatenate([next_part(start) for start in own])) for own in starts]
+        def decode(own: range) -> Decoded:
+            log_probs, *tapped = map(np.concatenate, zip(*map(next_part, own), strict=True))
+            features = (rows.reshape(len(rows), -1, REC_WIDTH).mean(1) for rows in tapped)
+            return best_path(log_probs, *features)
+
+        return list(map(decode, starts))
