@@ -2,8 +2,9 @@
 
 import logging
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import onnx
@@ -11,11 +12,15 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
+from export import fp16
 from signqa.errors import SignqaError
-from signqa.graph import Array, Graph
+from signqa.graph import CORES, Array, Graph, open_session
 from signqa.runtime import CPU
 
 _HALVE_FROM = 1024  # elements
+_SAFE_PEAK = fp16.LARGEST / 8  # other inputs will give larger values than the few tried
+
+Outputs = dict[str, Array]
 
 
 def to_onnx(
@@ -58,6 +63,54 @@ def store_halved(proto: onnx.ModelProto) -> None:
             tensor.CopyFrom(numpy_helper.from_array(array.astype(np.float16), f"{name}:half"))
             widen = helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
             proto.graph.node.insert(0, widen)
+
+
+def fp16_graph(
+    proto: onnx.ModelProto,
+    feeds: Sequence[Mapping[str, Array]],
+    tolerance: float = 0.02,
+    protect: Callable[[onnx.NodeProto], bool] = lambda node: False,
+    half_io: Collection[str] = (),
+    gap: Callable[[Outputs, Outputs], float] | None = None,
+) -> bytes | None:
+    """An fp32 graph in mixed precision, or None if its outputs on `feeds` move too far.
+
+    The nodes that `protect` picks stay in fp32, as do those whose values come near to
+    overflowing. So do the inputs and outputs, but for `half_io`.
+    """
+    watched = sorted(fp16.convert(proto, protect, half_io).rounded)
+    wanted = run_proto(fp16.with_peaks(proto, watched), feeds)
+    peaks = np.max([outputs.pop(fp16.PEAKS) for outputs in wanted], 0)
+    large = {name for name, peak in zip(watched, peaks, strict=True) if peak > _SAFE_PEAK}
+
+    def protected(node: onnx.NodeProto) -> bool:
+        return protect(node) or not large.isdisjoint([*node.input, *node.output])
+
+    got = run_proto(fp16.convert(proto, protected, half_io, emulate=True).proto, feeds)
+    worst = np.max([(gap or relative_gap)(*pair) for pair in zip(got, wanted, strict=True)])
+    if not worst <= tolerance:
+        logging.getLogger(__name__).warning("no fp16 graph: it differs from fp32 by %.2g", worst)
+        return None
+    return bytes(fp16.convert(proto, protected, half_io).proto.SerializeToString())
+
+
+def run_proto(proto: onnx.ModelProto, feeds: Sequence[Mapping[str, Array]]) -> list[Outputs]:
+    with TemporaryDirectory() as scratch:
+        path = Path(scratch) / "graph.onnx"
+        onnx.save(proto, path)
+        session = open_session(path, CPU, CORES)
+        return [session.run(feed) for feed in feeds]
+
+
+def relative_gap(got: Outputs, wanted: Outputs) -> float:
+    """The largest of the outputs' errors, each as a share of the output's own size."""
+    gaps = [0.0]
+    for name, want in wanted.items():
+        if got[name].shape != want.shape:
+            return np.inf
+        want = want.astype(np.float64)
+        gaps.append(float(np.linalg.norm(got[name] - want) / (np.linalg.norm(want) + 1e-12)))
+    return float(np.max(gaps))
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:

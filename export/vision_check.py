@@ -35,7 +35,7 @@ def check_graph(graph: bytes, resizing: Resizing, checkpoint: Checkpoint, output
             wanted = outputs(checkpoint.model, pixels)
         feed = {INPUT: np.stack([resizing.apply(np.asarray(photo)) for photo in photos])}
         try:
-            pairs = zip(session.run(None, feed), wanted, strict=True)
+            pairs = zip(session.run(feed).values(), wanted, strict=True)
             gap = np.max([relative_error(got, want.numpy()) for got, want in pairs])
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise SignqaError(f"{failure}: {' '.join(str(error).split())}") from error

@@ -53,7 +53,7 @@ class Bundle:
 
     def graph(self, runtime: Runtime, stem: str = "model") -> Path:
         """`STEM.PRECISION.onnx` if the bundle has it, else `STEM.onnx`."""
-        usual = "fp16" if runtime.device == "cuda" else "int8"
+        usual = "fp16" if runtime.on_gpu else "int8"
         name = f"{stem}.{usual if runtime.precision == 'auto' else runtime.precision}.onnx"
         return self.file(name if name in self.manifest.files else f"{stem}.onnx")
 

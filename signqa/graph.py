@@ -1,18 +1,16 @@
 """Runs ONNX graphs, and spreads batches over the cores."""
 
-import io
 import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from signqa.errors import BadBundle, DeviceUnavailable
+from signqa.backends.base import Session
 from signqa.runtime import AUTO, Runtime
 
 Array = NDArray[Any]
@@ -20,8 +18,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _MAX_BATCH = 16
+_GPU_PHOTOS = 32
 _shared_pool = ThreadPoolExecutor(CORES, "signqa")
 
 
@@ -32,6 +30,16 @@ def parallel_map(
 ) -> list[Result]:
     """Maps in order over the cores. `function` must not wait on the same pool."""
     return [function(items[0])] if len(items) == 1 else list(pool.map(function, items))
+
+
+def photos_at_once(runtime: Runtime) -> int:
+    """How many photos a stage must work on together to keep the device busy."""
+    return max(CORES, _GPU_PHOTOS) if runtime.on_gpu else CORES
+
+
+def photo_pool(runtime: Runtime, name: str) -> ThreadPoolExecutor:
+    """For a stage that gives each photo a thread. On a GPU, `Graph` batches their calls."""
+    return ThreadPoolExecutor(photos_at_once(runtime), name)
 
 
 class Graph:
@@ -60,7 +68,7 @@ class Graph:
 
         def run_batch(batch: list[int]) -> None:
             feed = {name: np.stack([items[i][name] for i in batch]) for name in items[batch[0]]}
-            outputs = self._session.run(None, feed)
+            outputs = self._session.run(feed).values()
             for row, index in enumerate(batch):
                 results[index] = [output[row] for output in outputs]
 
@@ -68,32 +76,10 @@ class Graph:
         return results
 
 
-def open_session(path: Path, runtime: Runtime) -> Any:
-    """Raises unless the graph will really run on that device."""
-    # Official builds report usage unless this is set before they load.
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
+def open_session(
+    path: Path, runtime: Runtime, threads: int = 1, config: Mapping[str, str] | None = None
+) -> Session:
+    """`threads` share each call's work on a CPU. `config` holds ONNX Runtime's session entries."""
+    from signqa.backends.ort import OrtSession
 
-    device = runtime.device
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    # Shapes differ from call to call, so a memory plan for each would only pile up.
-    options.enable_mem_pattern = False
-    providers = [_CPU]
-    if device == "cuda":
-        if _CUDA not in onnxruntime.get_available_providers():
-            raise DeviceUnavailable("device cuda: this build of ONNX Runtime has no CUDA support")
-        # Missing libraries are reported below, in one line, and results own standard output.
-        onnxruntime.set_default_logger_severity(4)
-        with redirect_stdout(io.StringIO()):
-            onnxruntime.preload_dlls()
-        providers.insert(0, _CUDA)
-    try:
-        session = onnxruntime.InferenceSession(path, options, providers, enable_fallback=False)
-    except Exception as error:  # ONNX Runtime's errors share no base class
-        kind = DeviceUnavailable if device == "cuda" else BadBundle
-        raise kind(f"cannot load {path} on {device}: {' '.join(str(error).split())}") from error
-    if session.get_providers()[0] != providers[0]:
-        raise DeviceUnavailable("device cuda: no usable GPU, driver or CUDA libraries")
-    return session
+    return OrtSession(path, runtime, threads, config or {})

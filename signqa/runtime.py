@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from signqa.errors import BadSetting
+from signqa.backends import cuda
+from signqa.errors import BadSetting, DeviceUnavailable
 
 DeviceName = Literal["auto", "cpu", "cuda"]
 Precision = Literal["auto", "fp32", "fp16", "int8"]
@@ -15,10 +16,22 @@ class Runtime:
     device: str = "auto"
     precision: str = "auto"
     backend: str = "onnx"
+    gpu_memory: float | None = None  # GiB, for all of a process's graphs
 
     def __post_init__(self) -> None:
         for name, kind in ("device", DeviceName), ("precision", Precision), ("backend", Backend):
             check_choice(name, getattr(self, name), get_args(kind))
+
+    @property
+    def on_gpu(self) -> bool:
+        """Whether graphs run on a GPU in this process. Raises if they must and cannot."""
+        if self.device == "cuda" and (cause := cuda.obstacle(self.backend)):
+            raise DeviceUnavailable(f"device cuda: {cause}")
+        return self.device != "cpu" and cuda.usable(self.backend)
+
+    @property
+    def gpu_bytes(self) -> int | None:
+        return int(self.gpu_memory * 2**30) if self.gpu_memory else None
 
 
 def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:

@@ -42,10 +42,11 @@ class Settings:
     beams: int = 1
     precision: str = "auto"
     backend: str = "onnx"
+    gpu_memory: float | None = None
 
     @property
     def runtime(self) -> Runtime:
-        return Runtime(self.device, self.precision, self.backend)
+        return Runtime(self.device, self.precision, self.backend, self.gpu_memory)
 
     @classmethod
     def resolve(cls, store: StrPath | None = None, **given: Any) -> Self:

@@ -1,0 +1,1 @@
+"""What runs a graph: ONNX Runtime or PyTorch, on a CPU or a GPU."""
