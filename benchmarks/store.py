@@ -27,6 +27,7 @@ READER, DETECTOR = "01" * 32, "02" * 32
 LINES, WORDS_PER_LINE, REGIONS = 8, 4, 36
 WORDS = "phở bò gà cơm tấm bún chả nhà thuốc điện thoại đường quận Huệ 0903 456 25"
 ROUNDS = 9
+TABLE_PHOTOS = 128  # the papers' training batch
 
 Read = Callable[[str], object]
 
@@ -78,6 +79,16 @@ def microseconds(read: Read, ids: Sequence[str]) -> float:
     return (time.perf_counter() - start) / len(ids) * 1e6
 
 
+def in_tables(store: FeatureStore, regions: bool, ids: Sequence[str]) -> float:
+    """Microseconds a photo, when random photos are read a batch at a time."""
+    start = time.perf_counter()
+    for group in batches(ids, TABLE_PHOTOS):
+        assert len(store.get_table(group, READER).texts) == LINES * len(group)
+        for image_id in group if regions else ():
+            assert store.get_arrays(image_id, DETECTOR)
+    return (time.perf_counter() - start) / len(ids) * 1e6
+
+
 def evict(files: Iterable[Path]) -> None:
     """Drops files from the page cache. Their folders' entries stay, which favours small files."""
     for file in files:
@@ -100,7 +111,7 @@ def against_files(folder: Path, count: int) -> list[dict[str, object]]:
         return lambda image_id: get(image_id, READER)
 
     def one_round(regions: bool, cold: bool) -> list[float]:
-        """The time for the files, for columns, and for a `Reading` with every `Line`."""
+        """The time for the files, columns, a `Reading` with every `Line`, and tables."""
         # A cold round reads few photos, as in a corpus much larger than memory.
         chosen = rng.sample(ids, count // 40 if cold else count)
 
@@ -117,13 +128,19 @@ def against_files(folder: Path, count: int) -> list[dict[str, object]]:
                 evict([folder / "store" / "data.mdb"])
             with FeatureStore(folder / "store") as store:
                 times.append(timed(from_store(store, regions, lines)))
+        if cold:
+            evict([folder / "store" / "data.mdb"])
+        with FeatureStore(folder / "store") as store:
+            if not cold:
+                in_tables(store, regions, ids)
+            times.append(in_tables(store, regions, chosen))
         return times
 
     rows = []
     for cold in (False, True) if hasattr(os, "posix_fadvise") else (False,):
         for regions in (True, False):
             times = [one_round(regions, cold) for _ in range(ROUNDS)]
-            files, columns, lines = map(statistics.median, zip(*times, strict=True))
+            files, columns, lines, table = map(statistics.median, zip(*times, strict=True))
             rows.append(
                 {
                     "read": ("ocr_and_regions" if regions else "ocr") + "_cold" * cold,
@@ -132,6 +149,8 @@ def against_files(folder: Path, count: int) -> list[dict[str, object]]:
                     "columns_speedup": round(files / columns, 1),
                     "every_line_us": round(lines, 2),
                     "every_line_speedup": round(files / lines, 1),
+                    "table_us": round(table, 2),
+                    "table_speedup": round(files / table, 1),
                 }
             )
     return rows
@@ -178,7 +197,7 @@ def main() -> None:
     summary = {
         f"{row['read']}_{form}_vs_npy": row[f"{form}_speedup"]
         for row in rows
-        for form in ("columns", "every_line")
+        for form in ("table", "columns", "every_line")
     }
     summary |= {"read_us_small": small, "read_us_large": large}
     summary["read_growth"] = round(large / small, 2)

@@ -3,8 +3,9 @@
 import math
 import re
 from binascii import unhexlify
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import DecodeError
@@ -47,6 +48,13 @@ def make_key(image_id: str, fingerprint: str = "") -> bytes:
     return unhexlify(image_id + fingerprint)  # which refuses anything but hex digits
 
 
+def make_keys(image_ids: Sequence[str], fingerprint: str) -> list[bytes]:
+    if not set(map(len, image_ids)) <= {2 * ID_SIZE}:
+        return [make_key(image_id) for image_id in image_ids]  # which raises
+    model = unhexlify(fingerprint)
+    return [photo + model for photo in map(unhexlify, image_ids)]
+
+
 def split_key(key: bytes) -> tuple[str, str]:
     """The image id and the fingerprint."""
     return key[:ID_SIZE].hex(), key[ID_SIZE:].hex()
@@ -62,6 +70,15 @@ def check_seal(key: bytes, value: bytes) -> None:
     body = (value if len(value) < _SHORT else memoryview(value))[CHECKSUM_SIZE:]
     if not value.startswith(xxh3_64_digest(body, xxh3_64_intdigest(key))):
         raise damaged(key, "fails its checksum")
+
+
+def check_seals(keys: Sequence[bytes], values: Sequence[bytes]) -> None:
+    """For many short values, without a Python call for each."""
+    bodies = map(itemgetter(slice(CHECKSUM_SIZE, None)), values)  # each is freed for the next
+    sums = map(xxh3_64_digest, bodies, map(xxh3_64_intdigest, keys))
+    if not all(map(bytes.startswith, values, sums)):
+        for key, value in zip(keys, values, strict=True):
+            check_seal(key, value)
 
 
 def unseal(key: bytes, value: bytes) -> memoryview:

@@ -6,7 +6,7 @@ import os
 import resource
 import shutil
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from time import perf_counter
@@ -108,6 +108,10 @@ class Database:
         except lmdb.Error:
             return self._transact(lambda txn: txn.get(key, db=self._features), write=False)
 
+    def records(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        """Many in one transaction."""
+        return self._transact(lambda txn: [*map(txn.get, keys)], False, self._features)
+
     def large_record(self, key: bytes) -> bytes | None:
         """Prefetching slows a read from memory by half, so it goes on only while reads miss."""
         start = perf_counter()
@@ -153,7 +157,10 @@ class Database:
         return self._transact(lambda _: check(str(self.folder)), write=True)
 
     def _transact(
-        self, action: "Callable[[lmdb.Transaction[bytes]], Result]", write: bool
+        self,
+        action: "Callable[[lmdb.Transaction[bytes]], Result]",
+        write: bool,
+        table: "lmdb._Database | None" = None,
     ) -> Result:
         while True:
             map_size = self._map_size
@@ -161,7 +168,7 @@ class Database:
                 with self._write_lock if write else self._read_lock:
                     if write:  # a killed reader's snapshot would stop the reuse of pages
                         self._env.reader_check()
-                    with self._env.begin(write=write) as txn:
+                    with self._env.begin(table, write=write) as txn:
                         return action(txn)
             except (lmdb.MapFullError, lmdb.MapResizedError):
                 self._grow(map_size)

@@ -1,14 +1,15 @@
 """A reading's record, which holds its lines column by column."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from itertools import accumulate, chain, compress
+from typing import TYPE_CHECKING, Any, cast
 
 from msgspec import Struct
 
-from featurestore.codec import CHECKSUM_SIZE, check_seal, damaged, seal, text_bytes
+from featurestore.codec import CHECKSUM_SIZE, check_seal, check_seals, damaged, seal, text_bytes
 from featurestore.records import Box, Line, Reading, Rgb
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ _CONFIDENCES = CHECKSUM_SIZE + _HEADER.size
 _BOXES, _COLOURS, _TEXTS = 8, 40, 46
 # NUL parts the texts, so a text's own NUL is written in two bytes that UTF-8 never uses.
 _NUL, _ESCAPED_NUL = b"\0", b"\xc0\x80"
+_ABSENT = Reading(0, 0, ())
 _set_text, _set_box, _set_confidence, _set_ink, _set_ground = (
     getattr(Line, field.name).__set__ for field in fields(Line)
 )
@@ -38,6 +40,17 @@ class Columns(Struct, frozen=True, eq=False, gc=False):
     confidences: "NDArray[np.float64]"  # lines
     boxes: "NDArray[np.int32]"  # lines, 4 corners, x and y
     colours: "NDArray[np.uint8]"  # lines, text and background, RGB
+
+
+class Table(Struct, frozen=True, eq=False, gc=False):
+    """Several readings' `Columns`, end to end. Photo `i` has the rows `starts[i]:starts[i + 1]`."""
+
+    starts: list[int]
+    sizes: "NDArray[np.uint32]"  # photos, width and height; zeros for one that is not stored
+    texts: list[str]
+    confidences: "NDArray[np.float64]"
+    boxes: "NDArray[np.int32]"
+    colours: "NDArray[np.uint8]"
 
 
 def is_reading(record: bytes) -> bool:
@@ -65,6 +78,45 @@ def unpack_columns(key: bytes, record: bytes) -> Columns:
     width, height, texts = _open(key, record)
     arrays = _array_maker(len(texts))(record, _CONFIDENCES)
     return Columns(width, height, texts, arrays["confidences"], arrays["boxes"], arrays["colours"])
+
+
+def unpack_table(keys: Sequence[bytes], found: Sequence[bytes | None]) -> Table:
+    """Takes each step once for all the photos: a small record costs mostly calls."""
+    import numpy as np
+
+    records = cast(Sequence[bytes], found)
+    if not all(found):
+        pairs = zip(keys, found, strict=True)
+        records = [pack_reading(key, _ABSENT) if own is None else own for key, own in pairs]
+    check_seals(keys, records)
+    try:
+        headers = b"".join([record[CHECKSUM_SIZE:_CONFIDENCES] for record in records])
+        numbers = np.ndarray((len(records), 4), "<u4", headers)
+        counts = numbers[numbers[:, 0] == int.from_bytes(KIND, "little"), 3].tolist()
+        layouts = list(map(_splitter, counts))
+        tails = [record[own.size :] for record, own in zip(records, layouts, strict=True)]
+        parts = list(chain.from_iterable(map(struct.Struct.unpack_from, layouts, records)))
+        texts = _NUL.join(compress(tails, counts)).decode().split("\0") if any(counts) else []
+    except UnicodeDecodeError:
+        texts = []
+    except (struct.error, TypeError, ValueError):
+        for key, record in zip(keys, records, strict=True):
+            _open(key, record)  # names the one at fault
+        raise
+    if len(texts) != sum(counts):  # unusual characters, or a fault
+        texts = [text for _, _, own in map(_open, keys, records) for text in own]
+    arrays = [
+        np.ndarray(shape, kind, b"".join(parts[column::3]))
+        for column, (_, kind, shape) in enumerate(_layout(len(texts)))
+    ]
+    return Table(list(accumulate(counts, initial=0)), numbers[:, 1:3], texts, *arrays)
+
+
+@lru_cache(maxsize=1024)
+def _splitter(count: int) -> struct.Struct:
+    """Cuts out the three columns of numbers. The texts follow."""
+    widths = _BOXES, _COLOURS - _BOXES, _TEXTS - _COLOURS
+    return struct.Struct(f"{_CONFIDENCES}x" + "".join(f"{count * width}s" for width in widths))
 
 
 def unpack_reading(key: bytes, record: bytes) -> Reading:
@@ -113,10 +165,13 @@ def _array_maker(count: int) -> Callable[[bytes, int], "NDArray[Any]"]:
     """Views the columns as one structure: taking its fields is quicker than making each array."""
     import numpy as np  # here, as `signqa --help` imports this module
 
-    layout = [
+    make: Callable[..., NDArray[Any]] = np.ndarray
+    return partial(make, (), np.dtype(_layout(count)))
+
+
+def _layout(count: int) -> list[tuple[str, str, tuple[int, ...]]]:
+    return [
         ("confidences", "<f8", (count,)),
         ("boxes", "<i4", (count, 4, 2)),
         ("colours", "u1", (count, 2, 3)),
     ]
-    make: Callable[..., NDArray[Any]] = np.ndarray
-    return partial(make, (), np.dtype(layout))

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
 from pathlib import Path
@@ -13,7 +13,7 @@ from featurestore.batch import Batch
 from featurestore.codec import FORMAT_VERSION, Arrays, make_key
 from featurestore.database import DATA_FILE, Database, connect, store_errors
 from featurestore.errors import StoreError
-from featurestore.readings import Columns, unpack_columns, unpack_reading
+from featurestore.readings import Columns, Table, unpack_columns, unpack_reading, unpack_table
 from featurestore.records import CROP, OCR, Reading, Source
 from featurestore.tables import TIME, View, location_key, name_key
 from featurestore.verify import find_faults
@@ -74,6 +74,11 @@ class FeatureStore:
         key = make_key(image_id, fingerprint)
         record = self.database.record(key)
         return None if record is None else unpack_columns(key, record)
+
+    def get_table(self, image_ids: Sequence[str], fingerprint: str) -> Table:
+        """The columns of a batch of photos, from one snapshot. The quickest way to read many."""
+        keys = codec.make_keys(image_ids, fingerprint)
+        return unpack_table(keys, self.database.records(keys))
 
     def get_arrays(self, image_id: str, fingerprint: str) -> Arrays | None:
         """Read-only views of one copy of the record, so they outlive any change to the store."""

@@ -11,7 +11,7 @@ from msgspec.msgpack import encode
 from featurestore.batch import Batch
 from featurestore.codec import make_key, pack_arrays, seal, unpack_arrays
 from featurestore.errors import DamagedRecord, UnsupportedFormat
-from featurestore.readings import pack_reading, unpack_columns, unpack_reading
+from featurestore.readings import pack_reading, unpack_columns, unpack_reading, unpack_table
 from featurestore.records import Line, Reading
 from tests.stores.samples import ARRAYS, reading, sample
 
@@ -47,6 +47,28 @@ def test_a_reading_comes_back_exactly_as_lines_and_as_columns(reading):
         assert array.flags.aligned and array.flags.c_contiguous and not array.flags.writeable
 
 
+def in_a_table(key, record):
+    return unpack_table([KEY, key], [pack_reading(KEY, reading("bò")), record])
+
+
+@given(st.lists(readings | st.none(), max_size=4))
+def test_a_table_holds_each_photos_columns(photos):
+    records = [photo and pack_reading(KEY, photo) for photo in photos]
+    table = unpack_table([KEY] * len(photos), records)
+    assert (len(table.starts), table.starts[-1]) == (len(photos) + 1, len(table.texts))
+    for index, record in enumerate(records):
+        own = unpack_columns(KEY, record or pack_reading(KEY, Reading(0, 0, ())))
+        rows = slice(*table.starts[index : index + 2])
+        assert (table.sizes[index].tolist(), table.texts[rows]) == (
+            [own.width, own.height],
+            own.texts,
+        )
+        for name in ("confidences", "boxes", "colours"):
+            np.testing.assert_array_equal(
+                getattr(table, name)[rows], getattr(own, name), strict=True
+            )
+
+
 @pytest.mark.parametrize(
     "change", [{"box": ((0.5, 0),) * 4}, {"box": ((2**31, 0),) * 4}, {"text_colour": (256, 0, 0)}]
 )
@@ -63,7 +85,7 @@ def test_a_flipped_bit_or_a_cut_is_noticed(reading, data):
     flipped = bytearray(record)
     flipped[position] ^= 1 << data.draw(st.integers(0, 7))
     for damaged in (bytes(flipped), record[:position]):
-        for unpack in (unpack_reading, unpack_columns):
+        for unpack in (unpack_reading, unpack_columns, in_a_table):
             with pytest.raises(DamagedRecord):
                 unpack(KEY, damaged)
 
@@ -86,9 +108,10 @@ def test_arrays_come_back_exactly_and_aligned(arrays):
     [
         (pack_reading(KEY, reading("phở", "")), unpack_reading),
         (pack_reading(KEY, reading("")), unpack_columns),
+        (pack_reading(KEY, reading("phở", "")), in_a_table),
         (pack_arrays(KEY, ARRAYS), unpack_arrays),
     ],
-    ids=["lines", "columns", "arrays"],
+    ids=["lines", "columns", "table", "arrays"],
 )
 @given(st.data())
 def test_noise_with_a_good_checksum_is_refused_or_is_a_whole_record(record, unpack, data):

@@ -73,6 +73,12 @@ def test_arrays_share_one_buffer_that_outlives_the_record(store):
     assert arrays["features"].base is arrays["labels"].base
 
 
+def test_a_table_keeps_the_order_asked_for_and_marks_missing_photos(store):
+    table = store.get_table([photo(1), photo(999), photo(1)], NEW_MODEL)
+    assert (table.starts, table.texts) == ([0, 2, 2, 4], ["PHỞ BÒ", "0903 456 789"] * 2)
+    assert table.sizes.all(axis=1).tolist() == [True, False, True]
+
+
 def test_columns_outlive_the_record_and_hold_no_snapshot(store):
     columns = store.get_columns(photo(1), NEW_MODEL)
     assert store.database._env.readers().split()[-1] in ("-", "readers)")
