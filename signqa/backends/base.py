@@ -50,3 +50,6 @@ class Session(Protocol):
 
     def zeros(self, name: str, shape: Sequence[int]) -> DeviceArray:
         """A buffer at a fixed address, with the type of the input `name`."""
+
+    def put(self, target: Any, rows: Array, values: Array | DeviceArray) -> None:
+        """`target[rows] = values`, in place. Of a row named twice, either value may stay."""

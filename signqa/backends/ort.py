@@ -11,8 +11,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from signqa.backends.base import Array, Feed, OutOfMemory, Port
+from signqa.backends.base import Array, DeviceArray, Feed, OutOfMemory, Port
 from signqa.backends.cuda import import_onnxruntime
+from signqa.backends.scatter_graph import scatter_graph
 from signqa.errors import BadBundle, DeviceUnavailable
 from signqa.runtime import Runtime
 
@@ -52,8 +53,9 @@ class OrtSession:
     """Raises unless the graph will really run on the runtime's device."""
 
     def __init__(
-        self, path: Path, runtime: Runtime, threads: int, config: Mapping[str, str]
+        self, path: Path | bytes, runtime: Runtime, threads: int, config: Mapping[str, str]
     ) -> None:
+        self._runtime = runtime
         self.fixed_shapes = runtime.on_gpu
         self._device = "cuda" if runtime.on_gpu else "cpu"
         self._session = _load(path, runtime, threads, config)
@@ -96,15 +98,24 @@ class OrtSession:
         whole = onnxruntime.OrtValue.ortvalue_from_numpy(host, self._device)
         return OrtArray(whole, host.dtype, host.shape)
 
+    def put(self, target: Any, rows: Array, values: Array | DeviceArray) -> None:
+        feed = {"target": target, "rows": np.reshape(rows, (-1, 1)), "values": values}
+        _scatter(self._runtime, target.dtype.name).run(feed, into={"written": target})
+
     def _place(self, array: OrtArray) -> tuple[Any, ...]:
         return self._device, 0, array.dtype, array.shape, array.address
+
+
+@cache
+def _scatter(runtime: Runtime, dtype: str) -> OrtSession:
+    return OrtSession(scatter_graph(dtype), runtime, 1, {})
 
 
 def _kept(value: Any, dtype: np.dtype[Any]) -> OrtArray:
     return OrtArray(value, dtype, tuple(value.shape()))
 
 
-def _load(path: Path, runtime: Runtime, threads: int, config: Mapping[str, str]) -> Any:
+def _load(path: Path | bytes, runtime: Runtime, threads: int, config: Mapping[str, str]) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
@@ -124,7 +135,7 @@ def _load(path: Path, runtime: Runtime, threads: int, config: Mapping[str, str])
         session = onnxruntime.InferenceSession(path, options, providers, enable_fallback=False)
     except Exception as error:
         kind, device = (DeviceUnavailable, "cuda") if runtime.on_gpu else (BadBundle, "cpu")
-        raise kind(f"cannot load {path} on {device}: {_one_line(error)}") from error
+        raise kind(f"cannot load {path!s} on {device}: {_one_line(error)}") from error
     if runtime.on_gpu and session.get_providers()[0] != _CUDA:
         raise DeviceUnavailable("device cuda: ONNX Runtime could not start its CUDA provider")
     return session
