@@ -4,7 +4,9 @@ import re
 import unicodedata
 from functools import lru_cache
 
-TONES = "\u0301\u0300\u0309\u0303\u0323"  # sắc, huyền, hỏi, ngã, nặng
+from signqa import phonology
+
+TONES = phonology.TONES
 VOWEL_MARKS = "\u0302\u0306\u031b"  # â, ă, ơ
 
 # Icelandic eth passes for Đ, and pasted text carries invisible characters.
@@ -31,9 +33,8 @@ def canonical(text: str) -> str:
 @lru_cache(maxsize=65536)
 def tone_placements(syllable: str) -> tuple[str, ...]:
     """A canonical syllable in each accepted spelling: `hoà` and `hòa`."""
-    early = re.sub(f"([aey])([{TONES}])$", r"\2\1", unicodedata.normalize("NFD", syllable))
-    early = unicodedata.normalize("NFC", early)
-    return (syllable, early) if early != syllable and canonical(early) == syllable else (syllable,)
+    parts = phonology.parse(syllable)
+    return parts.spellings if parts and parts.spellings[0] == syllable else (syllable,)
 
 
 @lru_cache(maxsize=65536)
