@@ -1,12 +1,15 @@
 """A photo's words with their features, as the arrays of one record."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from featurestore.codec import Arrays, text_bytes
+
+_NUMBERS = "boxes", "scores", "det_features", "rec_features"
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,10 +23,21 @@ class Words:
     scores: NDArray[Any]
     det_features: NDArray[Any]
     rec_features: NDArray[Any]
+    # Each word's outline as rows of x, y, if the reader finds outlines.
+    polygons: Sequence[NDArray[Any]] = field(default=(), kw_only=True)
+
+    def take(self, rows: list[int]) -> Self:
+        """Those words, in that order."""
+        return replace(
+            self,
+            texts=[self.texts[row] for row in rows],
+            polygons=[self.polygons[row] for row in rows] if self.polygons else (),
+            **{name: getattr(self, name)[rows] for name in _NUMBERS},
+        )
 
     def to_arrays(self) -> Arrays:
         texts = list(map(text_bytes, self.texts))
-        return {
+        arrays = {
             "size": np.array([self.width, self.height], np.int32),
             "text": np.frombuffer(b"".join(texts), np.uint8),
             "text_ends": np.cumsum([len(text) for text in texts], dtype=np.int32),
@@ -32,6 +46,10 @@ class Words:
             "det_features": self.det_features.astype(np.float16),
             "rec_features": self.rec_features.astype(np.float16),
         }
+        if self.polygons:
+            arrays["polygons"] = np.concatenate(self.polygons, dtype=np.float32)
+            arrays["polygon_ends"] = np.cumsum(list(map(len, self.polygons)), dtype=np.int32)
+        return arrays
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
@@ -41,5 +59,6 @@ class Words:
             for start, end in zip([0, *ends], ends, strict=False)
         ]
         width, height = arrays["size"].tolist()
-        numbers = (arrays[name] for name in ("boxes", "scores", "det_features", "rec_features"))
-        return cls(width, height, texts, *numbers)
+        outlined = "polygons" in arrays
+        polygons = np.split(arrays["polygons"], arrays["polygon_ends"][:-1]) if outlined else ()
+        return cls(width, height, texts, *(arrays[name] for name in _NUMBERS), polygons=polygons)
