@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from featurestore.records import Reading
 from signqa.errors import SignqaError
-from signqa.gold import read_gold
+from signqa.gold import GoldPhoto, read_gold
 from signqa.photo_folder import PhotoFolder
 from signqa.pipeline import Pipeline
 from signqa.validation import first_fault
@@ -51,12 +51,15 @@ def load_labelled(labels: Path, images: Path) -> list[LabelledPhoto]:
         image = folder.locate(gold.image)
         if not (isinstance(image, Path) and image.is_file()):
             raise SignqaError(f"{labels} {gold.place}: no such photo: {images / gold.image}")
-        qa = [
-            LabelledQuestion(question=own.question, answers=list(own.answers), type=own.type)
-            for own in gold.questions
-        ]
-        photos.append(LabelledPhoto(image=image, lines=gold.lines, qa=qa))
+        photos.append(LabelledPhoto(image=image, lines=gold.lines, qa=questions_of(gold)))
     return photos
+
+
+def questions_of(gold: GoldPhoto) -> list[LabelledQuestion]:
+    return [
+        LabelledQuestion(question=own.question, answers=list(own.answers), type=own.type)
+        for own in gold.questions
+    ]
 
 
 def with_readings(

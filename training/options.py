@@ -2,10 +2,11 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
+from export.options import check_ready
 from signqa.extras import require_extra
 
 Output = Annotated[
@@ -18,7 +19,9 @@ Labels = Annotated[
 ]
 Images = Annotated[
     Path | None,
-    typer.Option(exists=True, file_okay=False, help="The photos.", show_default="beside --labels"),
+    typer.Option(
+        exists=True, file_okay=False, help="The photos.", show_default="beside the labels"
+    ),
 ]
 Start = Annotated[
     Path | None,
@@ -30,10 +33,36 @@ Examples = Annotated[int, typer.Option(min=1, help="Examples a round.")]
 Minutes = Annotated[
     float | None, typer.Option(min=0, help="Pause after this long. Run again to resume.")
 ]
+Gold = Annotated[
+    Path,
+    typer.Argument(exists=True, dir_okay=False, help="Questions and answers, as for `evaluate`."),
+]
+Validation = Annotated[
+    Path | None,
+    typer.Option(exists=True, dir_okay=False, help="Other photos' labels. The best epoch is kept."),
+]
+Questions = Annotated[
+    list[Path] | None,
+    typer.Option(exists=True, dir_okay=False, help="Questions without photos. Repeatable."),
+]
+Epochs = Annotated[int, typer.Option(min=1, help="Each ends with a checkpoint.")]
+Batch = Annotated[int, typer.Option(min=1, help="Examples a step, over all processes.")]
+MicroBatch = Annotated[int, typer.Option(min=1, help="Examples that a process holds at once.")]
+Rate = Annotated[float, typer.Option(min=0, max=1, help="The learning rate.")]
+Mixed = Annotated[
+    Literal["auto", "bf16", "no"],
+    typer.Option("--mixed-precision", help="auto takes bf16 where the hardware has it."),
+]
 
 
 def need_extra() -> None:
-    require_extra("train", "training", "torch", "onnx", "wordfreq")
+    require_extra("train", "training", "torch", "onnx", "wordfreq", "accelerate")
+
+
+def check_folder(output: Path) -> None:
+    """A run starts in a new or empty folder, so that it overwrites nothing but its own files."""
+    if not any((*output.glob("checkpoint.p*"), *output.glob("best.p*"))):
+        check_ready(output)
 
 
 def report(finished: bool, output: Path) -> None:
