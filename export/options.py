@@ -15,6 +15,9 @@ Source = Annotated[
         metavar="NAME_OR_FOLDER", help="A Hugging Face model, or a folder that transformers saved."
     ),
 ]
+CheckpointFile = Annotated[
+    Path, typer.Argument(metavar="CHECKPOINT", help="The authors' file, such as model.pth.")
+]
 Output = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="Gets the bundle: new, or empty.")
 ]
