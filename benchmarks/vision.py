@@ -16,7 +16,7 @@ from PIL import Image
 
 from benchmarks.common import add_gold_arguments, load_photos, report
 from export.detr import detr_outputs, load_detr, save_detr
-from export.vision_check import relative_error
+from export.parity import relative_error
 from export.vit import load_vit, save_vit, vit_outputs
 from signqa.graph import CORES, Array
 from signqa.images import decode

@@ -1,5 +1,7 @@
 """`signqa export`. Torch is imported only once a command runs."""
 
+from typing import Annotated
+
 import typer
 
 from export.captioning import command as captioning
@@ -8,6 +10,7 @@ from export.options import Output, Source, check_ready
 from export.swintextspotter import command as swintextspotter
 from export.t5 import command as t5
 from export.vinvl import command as vinvl
+from signqa.errors import SignqaError
 
 app = typer.Typer(help="Turn a published model into a bundle.", no_args_is_help=True)
 
@@ -16,12 +19,26 @@ for family in (swintextspotter, vinvl, t5, captioning, fusing):
 
 
 @app.command()
-def vit(source: Source, output: Output) -> None:
+def vit(
+    source: Source,
+    output: Output,
+    layers: Annotated[
+        str,
+        typer.Option(
+            metavar="N,...",
+            help="Also store these hidden states, such as 0,6,12. 0 is the embeddings.",
+            show_default=False,
+        ),
+    ] = "",
+) -> None:
     """Export a ViT, such as google/vit-base-patch16-224, for --vision."""
+    numbers = layers.replace(",", " ").split()
+    if not all(map(str.isdecimal, numbers)):
+        raise SignqaError(f"--layers takes whole numbers, such as 0,6,12, not {layers!r}")
     check_ready(output)
     from export.vit import load_vit, save_vit
 
-    save_vit(load_vit(source), output)
+    save_vit(load_vit(source), output, sorted(set(map(int, numbers))))
     print(output)
 
 

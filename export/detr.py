@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from transformers import DetrForObjectDetection, DetrImageProcessorPil, ResNetConfig
 
+from export.pretrained import load_config
 from export.vision_bundle import resizing_of, save_stage
-from export.vision_checkpoint import Checkpoint, load_checkpoint, load_config
+from export.vision_checkpoint import Checkpoint, load_checkpoint
 from signqa.errors import SignqaError
 from signqa.vision.regions import RegionSpec
 

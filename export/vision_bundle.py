@@ -1,20 +1,25 @@
 """Writes a vision checkpoint as a bundle, once its graph has passed the check."""
 
+import logging
 from pathlib import Path
 
+import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 
-from export.onnx_file import to_onnx
-from export.vision_check import check_graph
+from export.onnx_file import fp16_graph, relative_gap, run_proto, to_onnx
+from export.quantise import quantised
+from export.vision_check import Trial, check_graph
 from export.vision_checkpoint import Checkpoint, Outputs
 from signqa.bundle import GRAPH, Role, write_bundle
 from signqa.errors import SignqaError
 from signqa.vision.resizing import Fit, Resizing, Stretch
-from signqa.vision.stage import INPUT, SPEC, StageSpec
+from signqa.vision.stage import INPUT, StageSpec
 
 _MAX_BYTES = 2_000_000_000  # an ONNX file holds 2 GiB
 _TRACED_SIZE = 160, 128
+_INT8_TOLERANCE = 0.2  # of the outputs' root mean square; ViT-base is off by half of that
 
 
 class _FromBytes(nn.Module):
@@ -49,7 +54,12 @@ def resizing_of(checkpoint: Checkpoint) -> Resizing:
 
 
 def save_stage(
-    checkpoint: Checkpoint, outputs: Outputs, role: Role, spec: StageSpec, folder: Path
+    checkpoint: Checkpoint,
+    outputs: Outputs,
+    role: Role,
+    spec: StageSpec,
+    folder: Path,
+    int8: bool = False,
 ) -> None:
     """Writes nothing unless the graph gives the model's outputs."""
     if sum(weights.nbytes for weights in checkpoint.model.state_dict().values()) > _MAX_BYTES:
@@ -59,7 +69,28 @@ def save_stage(
     free_axes = () if isinstance(size, Stretch) else (1, 2)
     photos = torch.zeros(2, height, width, 3, dtype=torch.uint8)
     network = _FromBytes(checkpoint, outputs)
-    graph = to_onnx(network, {INPUT: photos}, *free_axes).SerializeToString()
-    check_graph(graph, spec.resizing, checkpoint, outputs)
-    files = {GRAPH: graph, SPEC: spec.model_dump_json(indent=2).encode()}
+    graph = to_onnx(network, {INPUT: photos}, *free_axes)
+    trials = check_graph(graph, spec.resizing, checkpoint, outputs)
+    files = {GRAPH: graph.SerializeToString(), **spec.files()}
+    if half := fp16_graph(graph, [feed for feed, _ in trials]):
+        files["model.fp16.onnx"] = half
+    if int8:
+        packed = quantised(network)
+        if packed.state_dict().keys() != network.state_dict().keys():  # some layer is large enough
+            graph = to_onnx(packed, {INPUT: photos}, *free_axes)
+            if _stays_close(graph, trials):
+                files["model.int8.onnx"] = graph.SerializeToString()
     write_bundle(folder, role, files, {"model": checkpoint.name}, checkpoint.digest())
+
+
+def _stays_close(graph: onnx.ModelProto, trials: list[Trial]) -> bool:
+    feeds, wanted = zip(*trials, strict=True)
+    gap = np.max(
+        [
+            relative_gap(got, dict(zip(got, own, strict=True)))
+            for got, own in zip(run_proto(graph, feeds), wanted, strict=True)
+        ]
+    )
+    if not gap <= _INT8_TOLERANCE:
+        logging.getLogger(__name__).warning("no int8 graph: it differs from PyTorch by %.2g", gap)
+    return bool(gap <= _INT8_TOLERANCE)

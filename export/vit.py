@@ -1,16 +1,19 @@
 """transformers' ViT as a vision bundle."""
 
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 from transformers import ViTImageProcessorPil, ViTModel
 
+from export.pretrained import load_config
 from export.vision_bundle import resizing_of, save_stage
-from export.vision_checkpoint import Checkpoint, load_checkpoint, load_config
+from export.vision_checkpoint import Checkpoint, load_checkpoint
 from signqa.errors import SignqaError
+from signqa.vision.encoder import EncoderSpec, VisionEncoder
 from signqa.vision.resizing import Stretch
-from signqa.vision.stage import StageSpec
 
 _HEADS = r"^(vit\.)?(classifier|pooler|decoder|embeddings\.mask_token)"
 
@@ -23,11 +26,26 @@ def load_vit(source: str) -> Checkpoint:
     )
 
 
-def vit_outputs(model: ViTModel, pixels: Tensor) -> tuple[Tensor, ...]:
-    return (model(pixels).last_hidden_state,)
+def vit_outputs(model: ViTModel, pixels: Tensor, layers: Sequence[int] = ()) -> tuple[Tensor, ...]:
+    found = model(pixels, output_hidden_states=bool(layers))
+    return found.last_hidden_state, *(found.hidden_states[layer] for layer in layers)
 
 
-def save_vit(checkpoint: Checkpoint, folder: Path) -> None:
+def save_held_vit(model: ViTModel, name: str, folder: Path, processor: Any = None) -> str:
+    """For a ViT that came within another model. Gives the bundle's fingerprint.
+
+    Without a processor, photos are prepared as for Google's ViTs.
+    """
+    patches: Any = model.get_input_embeddings()
+    size = dict(zip(("height", "width"), patches.image_size, strict=True))
+    save_vit(Checkpoint(name, model.eval(), processor or ViTImageProcessorPil(size=size)), folder)
+    return VisionEncoder(folder).fingerprint
+
+
+def save_vit(checkpoint: Checkpoint, folder: Path, layers: Sequence[int] = ()) -> None:
+    depth = checkpoint.model.config.num_hidden_layers
+    if max(layers, default=0) > depth:
+        raise SignqaError(f"{checkpoint.name} has no layer {max(layers)}: they are 0 to {depth}")
     resizing = resizing_of(checkpoint)
     patches: Any = checkpoint.model.get_input_embeddings()
     height, width = patches.image_size
@@ -36,4 +54,6 @@ def save_vit(checkpoint: Checkpoint, folder: Path) -> None:
             f"cannot export {checkpoint.name}: the model takes {width}x{height} pixels, "
             f"but its image processor resizes to {resizing.size}"
         )
-    save_stage(checkpoint, vit_outputs, "vision", StageSpec(resizing=resizing), folder)
+    spec = EncoderSpec(resizing=resizing, layers=list(layers) or None)
+    outputs = partial(vit_outputs, layers=layers)
+    save_stage(checkpoint, outputs, "vision", spec, folder, int8=True)

@@ -22,11 +22,14 @@ from typer.testing import CliRunner
 from export import vision_bundle
 from export.command import app
 from export.detr import detr_outputs, load_detr
+from export.parity import relative_error
 from export.vision_check import check_graph
-from export.vit import load_vit, vit_outputs
+from export.vit import load_vit, save_held_vit, vit_outputs
+from featurestore.regions import Regions
 from signqa.bundle import GRAPH, Bundle, write_bundle
 from signqa.errors import BadBundle, SignqaError
 from signqa.images import decode
+from signqa.runtime import Runtime
 from signqa.vision.encoder import VisionEncoder
 from signqa.vision.regions import RegionDetector
 from signqa.vision.resizing import Fit
@@ -36,8 +39,8 @@ from tests.tiny_vision import tiny_regions, tiny_vision
 LABELS = ["sign", "door", "motorcycle", "person", "tree"]
 
 
-def export(kind, source, output):
-    CliRunner().invoke(app, [kind, str(source), "-o", str(output)], catch_exceptions=False)
+def export(kind, source, output, *more):
+    CliRunner().invoke(app, [kind, str(source), "-o", str(output), *more], catch_exceptions=False)
     return output
 
 
@@ -125,9 +128,47 @@ def test_regions_are_those_of_transformers(detr, bundles, photos):
         boxes = wanted["boxes"][kept].numpy().clip(0, [width, height] * 2)
         assert got["size"].tolist() == [width, height]
         assert got["labels"].tolist() == wanted["labels"][kept].tolist()
+        assert Regions.from_arrays(got).names == [LABELS[label] for label in got["labels"]]
         np.testing.assert_allclose(got["scores"], wanted["scores"][kept], atol=1e-4)
         np.testing.assert_allclose(got["boxes"], boxes, atol=0.1)
         np.testing.assert_allclose(got["features"], outputs.last_hidden_state[0, kept], atol=3e-3)
+
+
+@torch.no_grad()
+def test_hidden_states_are_stored_in_every_precision(tmp_path, photos):
+    sizes = {"hidden_size": 128, "intermediate_size": 128, "image_size": 32, "patch_size": 8}
+    torch.manual_seed(0)
+    config = hf.ViTConfig(num_hidden_layers=1, num_attention_heads=2, **sizes)
+    model, processor = hf.ViTModel(config).eval(), hf.ViTImageProcessorPil(size=32)
+    model.save_pretrained(tmp_path / "vit")
+    processor.save_pretrained(tmp_path / "vit")
+    bundle = export("vit", tmp_path / "vit", tmp_path / "bundle", "--layers", "1,0")
+    pixels = processor(list(map(Image.fromarray, photos)), return_tensors="pt")
+    found = model(**pixels, output_hidden_states=True)
+    states = found.last_hidden_state, *found.hidden_states
+    stages = {x: VisionEncoder(bundle, Runtime("cpu", x)) for x in ("auto", "fp32", "fp16", "int8")}
+    got = {precision: stage.extract(photos) for precision, stage in stages.items()}
+    for precision, tolerance in ("fp32", 1e-3), ("fp16", 1e-2), ("int8", 5e-2):
+        for name, wanted in zip(("tokens", "layer0", "layer1"), states, strict=True):
+            own = np.array([arrays[name] for arrays in got[precision]])
+            assert relative_error(own, wanted.numpy()) < tolerance
+    np.testing.assert_equal(got["auto"], got["fp32"])
+    assert len({got[x][0]["tokens"].tobytes() for x in ("fp32", "fp16", "int8")}) == 3
+    assert len({stage.fingerprint for stage in stages.values()}) == 1
+
+
+def test_a_held_vit_is_the_model_that_it_came_from(vit, bundles, tmp_path):
+    checkpoint = load_vit(str(vit))
+    fingerprint = save_held_vit(checkpoint.model, "mine", tmp_path, checkpoint.processor)
+    assert fingerprint == VisionEncoder(bundles["vit"]).fingerprint
+    # Stores hold features under fingerprints of exactly this.
+    assert json.loads((tmp_path / SPEC).read_text()).keys() == {"resizing"}
+
+
+@pytest.mark.parametrize(("layers", "cause"), [("3", "no layer 3"), ("0,-1", "whole numbers")])
+def test_a_layer_that_is_not_there_is_refused(vit, tmp_path, layers, cause):
+    with pytest.raises(SignqaError, match=cause):
+        export("vit", vit, tmp_path, "--layers", layers)
 
 
 @pytest.mark.parametrize(("kind", "stage_type"), [("vit", VisionEncoder), ("detr", RegionDetector)])
@@ -237,16 +278,14 @@ def test_the_check_finds_a_frozen_axis(detr, bundles, axis, size):
     graph.graph.input[0].type.tensor_type.shape.dim[axis].dim_value = size
     resizing = RegionDetector(bundles["detr"]).spec.resizing
     with pytest.raises(SignqaError):
-        check_graph(graph.SerializeToString(), resizing, load_detr(str(detr)), detr_outputs)
+        check_graph(graph, resizing, load_detr(str(detr)), detr_outputs)
 
 
 def test_the_check_finds_other_resizing(vit, bundles):
     resizing = VisionEncoder(bundles["vit"]).spec.resizing
     resizing.filter = Image.Resampling.BILINEAR
     with pytest.raises(SignqaError, match="differs from PyTorch"):
-        check_graph(
-            (bundles["vit"] / GRAPH).read_bytes(), resizing, load_vit(str(vit)), vit_outputs
-        )
+        check_graph(onnx.load(bundles["vit"] / GRAPH), resizing, load_vit(str(vit)), vit_outputs)
 
 
 @pytest.mark.parametrize(

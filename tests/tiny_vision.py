@@ -1,12 +1,13 @@
 """Vision bundles with a few random weights, made in milliseconds and without PyTorch."""
 
 import numpy as np
-from onnx import numpy_helper, parser
+from onnx import helper, numpy_helper, parser
 
 from signqa.bundle import GRAPH, write_bundle
+from signqa.vision.encoder import EncoderSpec
 from signqa.vision.regions import RegionSpec
 from signqa.vision.resizing import Resizing, Stretch
-from signqa.vision.stage import INPUT, SPEC, StageSpec
+from signqa.vision.stage import INPUT
 
 _RESIZING = Resizing(size=Stretch(width=8, height=16))
 # Each row of pixels becomes one token, or one candidate region.
@@ -28,8 +29,9 @@ tiny (uint8[batch, 16, 8, 3] {input}) => ({outputs})
 """
 
 
-def tiny_vision(folder, seed=0):
-    return _write(folder, "vision", ["features"], StageSpec(resizing=_RESIZING), seed)
+def tiny_vision(folder, seed=0, layers=()):
+    spec = EncoderSpec(resizing=_RESIZING, layers=list(layers) or None)
+    return _write(folder, "vision", ["features", *(f"state{n}" for n in layers)], spec, seed)
 
 
 def tiny_regions(folder, seed=0):
@@ -44,6 +46,9 @@ def _write(folder, role, outputs, spec, seed):
     for name, width in (("to_features", 8), ("to_labels", 3), ("to_corners", 4)):
         weights = rng.normal(0, 0.002, (24, width)).astype(np.float32)
         model.graph.initializer.append(numpy_helper.from_array(weights, name))
-    files = {GRAPH: model.SerializeToString(), SPEC: spec.model_dump_json().encode()}
-    write_bundle(folder, role, files, {"seed": seed})
+    for state in (name for name in outputs if name.startswith("state")):
+        weights = rng.normal(0, 0.002, (24, 8)).astype(np.float32)
+        model.graph.initializer.append(numpy_helper.from_array(weights, f"to_{state}"))
+        model.graph.node.append(helper.make_node("MatMul", ["rows", f"to_{state}"], [state]))
+    write_bundle(folder, role, {GRAPH: model.SerializeToString(), **spec.files()}, {"seed": seed})
     return folder

@@ -2,8 +2,13 @@
 
 import numpy as np
 
+from featurestore.regions import Regions
+from signqa.bundle import Bundle
+from signqa.errors import BadBundle
 from signqa.graph import Array
-from signqa.vision.stage import ArrayStage, StageSpec
+from signqa.runtime import Runtime
+from signqa.vision import vinvl
+from signqa.vision.stage import ArrayStage, Network, StageSpec
 
 
 class RegionSpec(StageSpec):
@@ -13,16 +18,37 @@ class RegionSpec(StageSpec):
     min_score: float = 0.2
     min_regions: int = 10
     max_regions: int = 100
+    attributes: list[str] | None = None
+
+    def arrays(self, outputs: list[Array], width: int, height: int) -> dict[str, Array]:
+        """What to keep of a detector's outputs for a photo of this size."""
+        corners, label_scores, features, *more = outputs
+        scores = label_scores.max(1)
+        count = np.clip((scores >= self.min_score).sum(), self.min_regions, self.max_regions)
+        kept = np.argsort(-scores, kind="stable")[:count]
+        kept = kept[scores[kept] > 0]  # which suppression leaves to a duplicate
+        labels = label_scores[kept].argmax(1)
+        regions = Regions(
+            width,
+            height,
+            [self.labels[label] for label in labels],
+            corners[kept].clip(0, 1) * np.array([width, height] * 2, np.float32),
+            scores[kept],
+            features[kept],
+            vinvl.best_attributes(more[0][kept], self.attributes) if self.attributes else [],
+        )
+        return regions.to_arrays() | {"labels": labels.astype(np.int16)}
 
 
 class RegionDetector(ArrayStage[RegionSpec]):
-    """Gives `boxes`, `scores`, `labels` and `features`, best first, and the photo's `size`.
+    """Gives the arrays of a `Regions`, best first, and `labels`, which index `label_names`.
 
     Any detector fits whose graph returns, for each candidate, its corners as fractions of the
-    photo, a score for every label, and its features.
+    photo, a score for every label, its features and, optionally, a score for every attribute.
     """
 
     role = "regions"
+    _revision = 2
     _suggested_export = "detr facebook/detr-resnet-50"
     _spec_type = RegionSpec
 
@@ -30,16 +56,14 @@ class RegionDetector(ArrayStage[RegionSpec]):
     def label_names(self) -> list[str]:
         return self.spec.labels
 
+    def _open(self, files: Bundle, runtime: Runtime) -> Network:
+        match files.manifest.kind:
+            case None:
+                return super()._open(files, runtime)
+            case vinvl.KIND:
+                return vinvl.VinvlGraphs(files, runtime)
+            case kind:
+                raise BadBundle(f"{files.folder} is of the kind {kind!r}, which is not known")
+
     def _arrays(self, outputs: list[Array], width: int, height: int) -> dict[str, Array]:
-        corners, label_scores, features = outputs
-        scores, spec = label_scores.max(1), self.spec
-        count = np.clip((scores >= spec.min_score).sum(), spec.min_regions, spec.max_regions)
-        kept = np.argsort(-scores, kind="stable")[:count]
-        return {
-            # Float16 would move a corner of a large photo by whole pixels.
-            "boxes": corners[kept].clip(0, 1) * np.array([width, height] * 2, np.float32),
-            "scores": scores[kept],
-            "labels": label_scores[kept].argmax(1).astype(np.int16),
-            "features": features[kept].astype(np.float16),
-            "size": np.array([width, height], np.int32),
-        }
+        return self.spec.arrays(outputs, width, height)

@@ -22,12 +22,15 @@ class Fit(BaseModel):
 
     short_side: PositiveInt
     long_side: PositiveInt
+    round_first: bool = False  # as VinVL does: the long side follows from the rounded short one
 
     def of(self, width: int, height: int) -> tuple[int, int]:
         short, long = sorted((width, height))
         # The order of operations is DETR's: another would round some sizes differently.
         too_long = long / short * self.short_side > self.long_side
         exact = self.long_side * short / long if too_long else self.short_side
+        if self.round_first:
+            exact = round(exact) or exact
         if round(exact) == short:
             return width, height
         short, long = max(round(exact), 1), int(exact * long / short)

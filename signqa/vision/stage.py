@@ -1,8 +1,8 @@
-"""What the vision stages share: a bundle, resizing, and one graph call per photo."""
+"""What the vision stages share: a bundle, resizing, and a thread for each photo."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from signqa.bundle import Bundle, Role
 from signqa.errors import BadBundle
-from signqa.graph import CORES, Array, Graph, parallel_map
+from signqa.graph import Array, Graph, parallel_map, photo_pool
 from signqa.lazy import Lazy
 from signqa.runtime import AUTO, Runtime
 from signqa.validation import first_fault
@@ -18,15 +18,18 @@ from signqa.vision.resizing import Resizing
 
 SPEC = "stage.json"
 INPUT = "photos"  # RGB bytes: batch, height, width, 3
-# Raise this with any change to this package or to the exports that alters the arrays, so that
-# stores do not serve old features as new ones.
-_REVISION = 1
+
+Network = Callable[[Array], list[Array]]  # from one resized photo to its outputs
 
 
 class StageSpec(BaseModel):
     """The bundle's `SPEC` file: what to do before and after the graph."""
 
     resizing: Resizing
+
+    def files(self) -> dict[str, bytes]:
+        # Unused settings are left out, so that adding one changes no fingerprint.
+        return {SPEC: self.model_dump_json(indent=2, exclude_none=True).encode()}
 
 
 Spec = TypeVar("Spec", bound=StageSpec)
@@ -36,6 +39,9 @@ class ArrayStage(ABC, Generic[Spec]):
     """Photos in, named arrays out. Thread-safe. The graph loads on first use."""
 
     role: ClassVar[Role]
+    # Raise this with any change to the stage or to its exports that alters the arrays, so that
+    # stores do not serve old features as new ones.
+    _revision: ClassVar[int]
     _suggested_export: ClassVar[str]
     _spec_type: type[Spec]
 
@@ -50,23 +56,33 @@ class ArrayStage(ABC, Generic[Spec]):
             self.spec = self._spec_type.model_validate_json(files.file(SPEC).read_bytes())
         except ValidationError as error:
             raise BadBundle(f"{bundle / SPEC}: {first_fault(error)}") from error
-        self.fingerprint = files.fingerprint({"revision": _REVISION})
-        self._graph = Lazy(lambda: Graph(files.graph(runtime), runtime))
+        self.fingerprint = files.fingerprint({"revision": self._revision})
+        self._network = Lazy(lambda: self._open(files, runtime))
         # These models are slow, and would hold up the reader in the shared pool.
-        self._pool = ThreadPoolExecutor(CORES, self.role)
+        self._pool = Lazy(lambda: photo_pool(runtime, self.role))
 
     def load(self) -> None:
         """Loads the graph now, so that a bad bundle or device is not taken for a bad photo."""
-        self._graph()
+        self._network()
+
+    def warm_up(self) -> None:
+        self.load()
 
     def extract(self, images: Sequence[Array]) -> list[dict[str, Array]]:
         """Arrays for each RGB image. They do not depend on the other images."""
-        return parallel_map(self._extract, images, self._pool)
+        return parallel_map(self._extract, images, self._pool())
 
     def _extract(self, image: Array) -> dict[str, Array]:
         # One photo a call keeps results exact, and memory the same for a batch of any length.
-        [outputs] = self._graph().run([{INPUT: self.spec.resizing.apply(image)}])
+        outputs = self._network()(self.spec.resizing.apply(image))
         return self._arrays(outputs, image.shape[1], image.shape[0])
+
+    def _open(self, files: Bundle, runtime: Runtime) -> Network:
+        # A ViT's 8-bit features are a tenth off, which is too far to store unasked.
+        if runtime.precision == "auto" and not runtime.on_gpu:
+            runtime = replace(runtime, precision="fp32")
+        graph = Graph(files.graph(runtime), runtime)
+        return lambda photo: graph.run([{INPUT: photo}])[0]
 
     @abstractmethod
     def _arrays(self, outputs: list[Array], width: int, height: int) -> dict[str, Array]:

@@ -1,0 +1,53 @@
+"""Writes VinVL as a regions bundle, once its graphs have passed their checks."""
+
+from pathlib import Path
+
+import onnx
+import torch
+
+from export.checkpoint_file import weights_digest
+from export.onnx_file import fp16_graph, to_onnx
+from export.parity import checking
+from export.vinvl.check import check_graphs
+from export.vinvl.model import VinVL
+from signqa.bundle import write_bundle
+from signqa.vision.regions import RegionSpec
+from signqa.vision.resizing import Fit, Resizing
+from signqa.vision.stage import INPUT
+from signqa.vision.vinvl import DESCRIBER, KIND, LABELLER, MAPS, PROPOSER
+
+RESIZING = Resizing(size=Fit(short_side=600, long_side=1000, round_first=True))
+
+
+def save_vinvl(
+    model: VinVL, labels: list[str], attributes: list[str], name: str, folder: Path
+) -> None:
+    propose, describe, label = model.steps()
+    sizes, boxes = model.sizes, torch.zeros(2, 5, 4)
+    widths = sizes.widths[2], sizes.inner[3]
+    maps = {own: torch.zeros(2, width, 9, 11) for own, width in zip(MAPS, widths, strict=True)}
+    photos = torch.zeros(2, 160, 128, 3, dtype=torch.uint8)
+    features = torch.zeros(2, 5, sizes.widths[3])
+    graphs = {
+        PROPOSER: _named(to_onnx(propose, {INPUT: photos}, 1, 2), *MAPS, "boxes", "found"),
+        DESCRIBER: _named(to_onnx(describe, maps | {"boxes": boxes}, 2, 3, boxes=[1]), "features"),
+        LABELLER: _named(
+            to_onnx(label, {"boxes": boxes, "features": features}, 1), "labels", "attributes"
+        ),
+    }
+    with checking(name):
+        feeds = check_graphs(graphs, model)
+    spec = RegionSpec(resizing=RESIZING, labels=labels, attributes=attributes)
+    files = {f"{stem}.onnx": graph.SerializeToString() for stem, graph in graphs.items()}
+    # Most of the work is here, and no box is decided here.
+    if half := fp16_graph(graphs[DESCRIBER], feeds):
+        files[f"{DESCRIBER}.fp16.onnx"] = half
+    source = weights_digest(model, KIND)
+    write_bundle(folder, "regions", files | spec.files(), {"model": name}, source, kind=KIND)
+
+
+def _named(proto: onnx.ModelProto, *outputs: str) -> onnx.ModelProto:
+    for port, name in zip(proto.graph.output, outputs, strict=True):
+        proto.graph.node.append(onnx.helper.make_node("Identity", [port.name], [name]))
+        port.name = name
+    return proto

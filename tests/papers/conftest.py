@@ -1,0 +1,3 @@
+"""Small exports that these tests share."""
+
+from tests.papers.tiny_vinvl import vinvl  # noqa: F401
