@@ -96,8 +96,8 @@ def _open(name: str, *arguments: object) -> AnyAnswerer:
 def open_captioner(path: Path | None, runtime: Runtime) -> Captioner:
     if path is None:
         raise NoModel(
-            "no captioning model is built in: make one with `signqa train hstfg` or "
-            "`signqa train phonostfg`, then pass --captioner DIR"
+            "no captioning model is built in: make one with `signqa train hstfg` "
+            "(or `phonostfg`) and `signqa export`, then pass --captioner DIR"
         )
     captioner: Captioner = resolve_name("signqa.captioning.captioner:Captioner")(path, runtime)
     return captioner

@@ -10,6 +10,7 @@ from featurestore.records import Reading
 # None takes any model's features.
 Needs = Mapping[str, str | None]
 FILE = "file"  # as a need: the photo itself, where it can be had
+IF_STORED = "if stored"  # in place of a fingerprint: the newest stored features, or none
 
 
 @dataclass(frozen=True, slots=True)

@@ -79,7 +79,7 @@ def _alone(question: Question) -> Entry:
 
 
 def _parse_json(text: str) -> Iterator[Entry]:
-    for line, value in _json_values(text):
+    for line, value in json_values(text):
         if isinstance(value, list):
             for number, row in enumerate(value, 1):
                 yield _parse_row(row, f"item {number} of the list at line {line}")
@@ -89,7 +89,7 @@ def _parse_json(text: str) -> Iterator[Entry]:
             yield _parse_row(value, f"line {line}")
 
 
-def _json_values(text: str) -> Iterator[tuple[int, Any]]:
+def json_values(text: str) -> Iterator[tuple[int, Any]]:
     """Each top-level value and its first line, whether it takes one line or many."""
     decoder, line, start, end = json.JSONDecoder(), 1, 0, 0
     while found := _VISIBLE.search(text, end):
