@@ -3,6 +3,7 @@
 import argparse
 import json
 import resource
+import socket
 import sys
 import uuid
 from collections.abc import Mapping, Sequence
@@ -31,6 +32,11 @@ def load_photos(args: argparse.Namespace) -> list[LabelledPhoto]:
 def as_new(photo: bytes) -> bytes:
     """The same pixels under a new id: decoders ignore what follows a file's end."""
     return photo + uuid.uuid4().bytes
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def megabytes(usage: resource.struct_rusage) -> int:

@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -15,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.common import SIGNQA, load_photos
+from benchmarks.common import SIGNQA, free_port, load_photos
 from serving.loadtest.loops import Run, Timing
 from serving.loadtest.target import Target
 from serving.loadtest.workload import Call, Photo, Sample, queries, stored_calls
@@ -66,8 +65,7 @@ class Server:
 async def running(
     command: Sequence[str], corpus: Corpus, env: Mapping[str, str] | None = None
 ) -> AsyncIterator[Server]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     flags = "--port", str(port), "--store", str(corpus.pipeline.settings.store)
     process = psutil.Popen(
         [*command, *flags], cwd=Path(__file__).parents[1], env=env, stdout=subprocess.DEVNULL

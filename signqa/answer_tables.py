@@ -16,7 +16,7 @@ Cell = str | float | None
 SUFFIXES = (".xlsx", ".csv", ".jsonl")
 COLUMNS = (
     *("image", "question", "answer", "confidence", "evidence"),
-    *("image_id", "stale_model", "id", "error"),
+    *("image_id", "stale_model", "id", "error", "fallback"),
 )
 SHEET_ROWS = (1 << 20) - 1  # below the header
 
@@ -58,7 +58,8 @@ def csv_cell(cell: Cell) -> Cell:
 def _table(rows: Iterable[Row]) -> Iterator[list[Cell]]:
     yield list(COLUMNS)
     for row in rows:
-        cells = {name: None if row.get(name) is None else str(row[name]) for name in COLUMNS}
+        flat = {**row.get("details", {}), **row}
+        cells = {name: None if flat.get(name) is None else str(flat[name]) for name in COLUMNS}
         evidence = " | ".join(item["text"] for item in row.get("evidence", ()))
         yield list({**cells, "confidence": row.get("confidence"), "evidence": evidence}.values())
 

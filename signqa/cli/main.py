@@ -25,6 +25,7 @@ for command in (
     questions.answer,
     captions.caption,
     evaluate.evaluate,
+    captions.evaluate_captions,
     precompute.precompute,
     search.search,
 ):

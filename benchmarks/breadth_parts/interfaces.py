@@ -1,0 +1,146 @@
+"""The same work through the command line, Python and HTTP. Any failure ends the benchmark."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import psutil
+
+from benchmarks.breadth_parts.inputs import gold_file
+from benchmarks.common import SIGNQA, free_port, megabytes
+from serving.schemas import MAX_ITEMS
+from signqa import images
+from signqa.batching import batches, unwrap
+from signqa.pipeline import Pipeline
+
+Pairs = Sequence[tuple[Path, str]]
+
+
+@dataclass
+class Commands:
+    """Times include start-up."""
+
+    store: Path
+    peak_mb: int = 0
+    name = "command"
+
+    def run(self, *args: object) -> None:
+        env = os.environ | {"SIGNQA_STORE": str(self.store)}
+        quiet = subprocess.DEVNULL
+        job = subprocess.Popen([SIGNQA, *map(str, args)], env=env, stdout=quiet, stderr=quiet)
+        _, status, usage = os.wait4(job.pid, 0)
+        if status:
+            sys.exit(f"failed: {job.args[:4]}")
+        self.peak_mb = max(self.peak_mb, megabytes(usage))
+
+    def read(self, photos: Sequence[Path]) -> None:
+        self.run("read", *photos)
+
+    def ask(self, pairs: Pairs) -> None:
+        if len({photo for photo, _ in pairs}) == 1:
+            self.run("ask", pairs[0][0], *(text for _, text in pairs))
+        else:
+            self.run("answer", gold_file(self.store.parent, pairs))
+
+    def caption(self, photos: Sequence[Path]) -> None:
+        self.run("caption", *photos)
+
+    def search(self, texts: Sequence[str]) -> None:
+        for text in texts:
+            self.run("search", text)
+
+
+@dataclass
+class Library:
+    pipeline: Pipeline
+    name = "python"
+
+    def read(self, photos: Sequence[Path]) -> None:
+        list(map(unwrap, self.pipeline.read_stream(photos)))
+
+    def ask(self, pairs: Pairs) -> None:
+        list(map(unwrap, self.pipeline.ask_stream(pairs)))
+
+    def caption(self, photos: Sequence[Path]) -> None:
+        list(map(unwrap, self.pipeline.caption_stream(photos)))
+
+    def search(self, texts: Sequence[str]) -> None:
+        assert all(map(self.pipeline.search, texts))
+
+
+@dataclass
+class Client:
+    http: httpx.Client
+    name = "http"
+
+    def read(self, photos: Sequence[Path]) -> None:
+        self.together(4, lambda photo: self.post("images", content=photo.read_bytes()), photos)
+
+    def ask(self, pairs: Pairs) -> None:
+        for group in batches(self._items(pairs), MAX_ITEMS):
+            assert all(
+                "answer" in x for x in self.post("answers", json={"items": group})["answers"]
+            )
+
+    def ask_apart(self, pairs: Pairs, clients: int) -> None:
+        self.together(clients, lambda item: self.post("answer", json=item), self._items(pairs))
+
+    def caption(self, photos: Sequence[Path]) -> None:
+        bodies = [{"image_id": _id_of(photo)} for photo in photos]
+        self.together(8, lambda body: self.post("caption", json=body), bodies)
+
+    def search(self, texts: Sequence[str]) -> None:
+        for text in texts:
+            assert self.http.get("/v1/search", params={"q": text}).json()["results"]
+
+    def post(self, route: str, **body: object) -> dict:
+        """A refusal is sent again, and its cost counts."""
+        while (reply := self.http.post(f"/v1/{route}", **body)).status_code == 429:
+            time.sleep(0.05)
+        return reply.raise_for_status().json()
+
+    def together(self, clients: int, send: Callable, items: Sequence[object]) -> None:
+        with ThreadPoolExecutor(clients) as pool:
+            list(pool.map(send, items))
+
+    def _items(self, pairs: Pairs) -> list[dict[str, str]]:
+        ids = {photo: _id_of(photo) for photo in {photo for photo, _ in pairs}}
+        return [{"image_id": ids[x], "question": text} for x, text in pairs]
+
+
+def _id_of(photo: Path) -> str:
+    return images.image_id(photo.read_bytes())
+
+
+@contextmanager
+def served(store: Path, figures: dict[str, float]) -> Iterator[httpx.Client]:
+    """Notes in `figures` how long it took to start and to stop, and its memory."""
+    port, start = free_port(), time.perf_counter()
+    command = [SIGNQA, "serve", "--port", str(port), "--store", store]
+    limits = httpx.Limits(max_keepalive_connections=100)
+    with (
+        psutil.Popen(command, stdout=subprocess.PIPE) as server,
+        httpx.Client(
+            base_url=f"http://127.0.0.1:{port}", timeout=120, limits=limits, trust_env=False
+        ) as http,
+    ):
+        try:
+            if not server.stdout.readline():
+                sys.exit("the server did not start")
+            figures["serve_ready_s"] = time.perf_counter() - start
+            yield http
+            family = [server, *server.children(recursive=True)]
+            figures["serve_mb"] = sum(own.memory_full_info().pss for own in family) / 1e6
+        finally:
+            start = time.perf_counter()
+            with suppress(psutil.NoSuchProcess):
+                server.terminate()
+            server.wait()
+            figures["serve_stopped_s"] = time.perf_counter() - start
