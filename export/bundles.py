@@ -7,6 +7,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
+from export.derived import derived_graphs
 from export.onnx_file import check_parity, read_weights, store_halved, to_onnx
 from export.quantise import dequantised, quantised
 from export.recogniser import Recogniser
@@ -19,6 +20,7 @@ from signqa.reading.crops import HEIGHT
 from signqa.syllables import SYLLABLES, SyllableCounts
 
 Model = TypeVar("Model", bound=nn.Module)
+_TRIALS = 16  # items on which an fp16 graph is checked
 
 
 def save_reader(
@@ -32,8 +34,10 @@ def save_reader(
     proto = to_onnx(model, {"crops": torch.zeros(2, HEIGHT, 64, 3, dtype=torch.uint8)}, 2)
     store_halved(proto)
     files = {GRAPH: proto.SerializeToString(), SYLLABLES: syllables.model_dump_json().encode()}
-    write_bundle(folder, "reader", files, recipe)
-    check_parity(folder / GRAPH, model, [{"crops": crop} for crop in crops], 0.25)
+    items = [{"crops": crop} for crop in crops]
+    derived = derived_graphs(files[GRAPH], items[:_TRIALS], 0.02)
+    write_bundle(folder, "reader", files, recipe, derived=derived)
+    check_parity(folder / GRAPH, model, items, 0.25)
 
 
 def load_reader(folder: Path | None = None) -> Recogniser:
@@ -55,16 +59,21 @@ def save_answerer(
         SYLLABLES: inputs.syllables.counts.model_dump_json().encode(),
         CALIBRATION: b"{}",
     }
-    write_bundle(folder, "answerer", files, recipe)
+    items = [window.feed for window in windows]
+    derived = derived_graphs(files[GRAPH], items[:_TRIALS], 0.05)
+    write_bundle(folder, "answerer", files, recipe, derived=derived)
     # Rounding moves a doubtful answer's probability by a few points; a wrong graph, by most of it.
-    check_parity(folder / GRAPH, model, [window.feed for window in windows], 0.15)
+    check_parity(folder / GRAPH, model, items, 0.15)
 
 
 def save_calibration(calibration: Calibration, folder: Path) -> None:
     bundle = Bundle("answerer", folder)
-    files = {name: bundle.file(name).read_bytes() for name in bundle.manifest.files}
+    files, derived = (
+        {name: bundle.file(name).read_bytes() for name in names or ()}
+        for names in (bundle.manifest.files, bundle.manifest.derived)
+    )
     files[CALIBRATION] = calibration.model_dump_json().encode()
-    write_bundle(folder, "answerer", files, bundle.manifest.recipe)
+    write_bundle(folder, "answerer", files, bundle.manifest.recipe, derived=derived)
 
 
 def load_answerer(folder: Path | None = None) -> tuple[SpanModel, InputBuilder]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 import onnx
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 LARGEST = 65504.0
 PEAKS = "fp16:peaks"
@@ -74,13 +74,7 @@ class Conversion:
         for port in (*graph.input, *graph.output):
             if port.name in self._half_io:
                 port.type.tensor_type.elem_type = TensorProto.FLOAT16
-        used, kept = {port.name for port in graph.output}, []
-        for node in reversed(self._nodes):
-            if not used.isdisjoint(node.output):
-                used.update(_reads(node))
-                kept.append(node)
-        graph.node.extend(reversed(kept))
-        graph.initializer.extend(x for name, x in self._weights.items() if name in used)
+        prune(graph, self._nodes, list(self._weights.values()))
 
     def _add_half(self, node: NodeProto, values: dict[int, str]) -> None:
         outputs = list(node.output)
@@ -174,6 +168,19 @@ def with_peaks(proto: onnx.ModelProto, names: Sequence[str]) -> onnx.ModelProto:
     graph.node.append(make("Concat", [f"{name}:peak" for name in names], [PEAKS], axis=0))
     graph.output.append(helper.make_tensor_value_info(PEAKS, TensorProto.FLOAT, [len(names)]))
     return probed
+
+
+def prune(graph: GraphProto, nodes: Sequence[NodeProto], weights: Sequence[TensorProto]) -> None:
+    """Gives the graph those of the nodes and weights that its outputs need."""
+    used, kept = {port.name for port in graph.output}, GraphProto()
+    for node in reversed(nodes):
+        if not used.isdisjoint(node.output):
+            used.update(_reads(node))
+            kept.node.append(node)
+    needed = [tensor for tensor in weights if tensor.name in used]
+    del graph.node[:], graph.initializer[:]
+    graph.node.extend(reversed(kept.node))
+    graph.initializer.extend(needed)
 
 
 def _reads(node: NodeProto) -> Iterator[str]:

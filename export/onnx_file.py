@@ -26,21 +26,29 @@ Outputs = dict[str, Array]
 def to_onnx(
     model: nn.Module, inputs: Mapping[str, Tensor], *free_axes: int, **own_axes: Sequence[int]
 ) -> onnx.ModelProto:
-    """The inputs' batch axis and `free_axes` may vary; a keyword gives one input other axes.
-
-    Weights keep their PyTorch names.
-    """
-    axes = [
-        {0: "batch"} | {axis: f"axis{axis}" for axis in own_axes.get(name, free_axes)}
+    """The inputs' batch axis and `free_axes` may vary; a keyword gives one input other axes."""
+    axes = {
+        name: {0: "batch"} | {axis: f"axis{axis}" for axis in own_axes.get(name, free_axes)}
         for name in inputs
-    ]
+    }
+    return trace(model, inputs, axes)
+
+
+def trace(
+    model: nn.Module,
+    inputs: Mapping[str, Tensor],
+    axes: Mapping[str, Mapping[int, str]],
+    outputs: Sequence[str] | None = None,
+) -> onnx.ModelProto:
+    """`axes` names those that may vary, input by input. Weights keep their PyTorch names."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             model.eval(),
             tuple(inputs.values()),
             input_names=list(inputs),
-            dynamic_shapes=axes,
+            output_names=outputs,
+            dynamic_shapes=[dict(axes.get(name, {})) for name in inputs],
             opset_version=21,
             optimize=False,  # would fold and rename weights; ONNX Runtime optimises on loading
             verbose=False,

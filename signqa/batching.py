@@ -43,12 +43,26 @@ def map_valid(
     return [item if isinstance(item, SignqaError) else next(results) for item in items]
 
 
+def halving(
+    model: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item]
+) -> list[Result]:
+    """Runs a model on a batch, or on its halves if it runs out of memory."""
+    try:
+        return list(model(items))
+    except MemoryError:
+        if len(items) <= 1:
+            raise
+    # Out here, the error no longer holds on to the failed call's arrays.
+    middle = len(items) // 2
+    return halving(model, items[:middle]) + halving(model, items[middle:])
+
+
 def run_isolated(
     model: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item]
 ) -> list[Result | SignqaError]:
     """Runs a model on a batch and, should it crash, on each item alone."""
     try:
-        return list(model(items))
+        return halving(model, items)
     except SignqaError:  # a bad bundle or device is no item's fault
         raise
     except Exception as error:

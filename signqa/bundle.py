@@ -8,6 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from signqa.bundle_cache import cached, download, remote
 from signqa.errors import BadBundle
 from signqa.runtime import Runtime
 from signqa.validation import first_fault
@@ -17,6 +18,12 @@ Recipe = dict[str, int | str]
 BUILT_IN = Path(__file__).with_name("bundles")
 MANIFEST = "manifest.json"
 GRAPH = "model.onnx"
+# For each precision, the graphs to look for. bf16 runs the fp16 graph in another type.
+_SUFFIXES: dict[str, tuple[str, ...]] = {
+    "int8": (".int8", ""),
+    "fp32": (".fp32", ""),
+    **dict.fromkeys(("fp16", "bf16"), (".fp16", ".fp32", "")),
+}
 
 
 class Manifest(BaseModel):
@@ -24,38 +31,45 @@ class Manifest(BaseModel):
     role: Role
     kind: str | None = None  # which class runs it, if not the role's usual one
     files: dict[str, str]  # name: SHA-256
+    # Other precisions of `GRAPH` that read their weights from it, and so add no fingerprint.
+    derived: dict[str, str] | None = None
     needs: dict[str, str | None] | None = None  # see `signqa.features.Needs`
     recipe: Recipe = {}
     source: str | None = None  # a hash of the checkpoint that the graphs were exported from
 
+    @property
+    def hashes(self) -> dict[str, str]:
+        return (self.derived or {}) | self.files
+
 
 class Bundle:
-    """No folder means the built-in bundle for the role. Raises `BadBundle`."""
+    """No folder means the role's built-in bundle, and a URL is fetched. Raises `BadBundle`."""
 
     def __init__(self, role: Role, folder: Path | None = None) -> None:
-        self.folder = folder or BUILT_IN / role
-        path = self.folder / MANIFEST
-        try:
-            self.manifest = Manifest.model_validate_json(path.read_bytes())
-        except OSError as error:
-            raise BadBundle(f"not a bundle: cannot read {path}: {error.strerror}") from error
-        except ValidationError as error:
-            raise BadBundle(f"{path}: {first_fault(error)}") from error
+        url = remote(folder) if folder else None
+        self.folder = cached(url, _fetch) if url else folder or BUILT_IN / role
+        self.manifest = _read_manifest(self.folder / MANIFEST)
         if self.manifest.role != role:
-            raise BadBundle(f"{self.folder} has the role {self.manifest.role}, not {role}")
+            raise BadBundle(f"{url or self.folder} has the role {self.manifest.role}, not {role}")
 
     def file(self, name: str) -> Path:
         """Checked against the manifest, so that a fingerprint stands for what really runs."""
         path = self.folder / name
-        if file_hash(path) != self.manifest.files.get(name):
+        if file_hash(path) != self.manifest.hashes.get(name):
             raise BadBundle(f"{path} is damaged or changed: it does not match {MANIFEST}")
+        if name in (self.manifest.derived or ()):
+            self.file(GRAPH)
         return path
 
     def graph(self, runtime: Runtime, stem: str = "model") -> Path:
-        """`STEM.PRECISION.onnx` if the bundle has it, else `STEM.onnx`."""
-        usual = "fp16" if runtime.on_gpu else "int8"
-        name = f"{stem}.{usual if runtime.precision == 'auto' else runtime.precision}.onnx"
-        return self.file(name if name in self.manifest.files else f"{stem}.onnx")
+        """`STEM.PRECISION.onnx` if the bundle has it, else `STEM.onnx`, else any for `auto`."""
+        suffixes = _SUFFIXES[runtime.chosen_precision]
+        if runtime.precision == "auto":
+            suffixes += ".fp32", ".fp16", ".int8"
+        for suffix in suffixes:
+            if (name := f"{stem}{suffix}.onnx") in self.manifest.hashes:
+                return self.file(name)
+        raise BadBundle(f"{self.folder} has no {stem} graph for the precision {runtime.precision}")
 
     def fingerprint(self, settings: Mapping[str, object]) -> str:
         """Changes with the model's files and with the `settings` that it runs under.
@@ -68,6 +82,24 @@ class Bundle:
             files[GRAPH] = self.manifest.source
         described = json.dumps([files, settings], sort_keys=True)
         return hashlib.sha256(described.encode()).hexdigest()
+
+
+def _read_manifest(path: Path, shown: str | None = None) -> Manifest:
+    try:
+        return Manifest.model_validate_json(path.read_bytes())
+    except OSError as error:
+        hint = "" if path.parent.exists() else " (write a hub repository as hf://ORG/NAME)"
+        raise BadBundle(f"not a bundle: cannot read {path}: {error.strerror}{hint}") from error
+    except ValidationError as error:
+        raise BadBundle(f"{shown or path}: {first_fault(error)}") from error
+
+
+def _fetch(url: str, folder: Path) -> None:
+    download(url, MANIFEST, folder)
+    for name, digest in _read_manifest(folder / MANIFEST, f"{url}/{MANIFEST}").hashes.items():
+        download(url, name, folder)
+        if file_hash(folder / name) != digest:
+            raise BadBundle(f"{url}/{name} is damaged or changed: it does not match {MANIFEST}")
 
 
 def file_hash(path: Path) -> str:
@@ -87,16 +119,20 @@ def write_bundle(
     *,
     kind: str | None = None,
     needs: Mapping[str, str | None] | None = None,
+    derived: Mapping[str, bytes] | None = None,
 ) -> None:
+    def write(contents: Mapping[str, bytes]) -> dict[str, str]:
+        for name, content in contents.items():
+            (folder / name).write_bytes(content)
+        return {name: file_hash(folder / name) for name in contents}
+
     folder.mkdir(parents=True, exist_ok=True)
-    for name, content in files.items():
-        (folder / name).write_bytes(content)
-    hashes = {name: file_hash(folder / name) for name in files}
     manifest = Manifest(
         format=1,
         role=role,
         kind=kind,
-        files=hashes,
+        files=write(files),
+        derived=write(derived) if derived else None,
         needs=dict(needs) if needs else None,
         recipe=recipe,
         source=source,

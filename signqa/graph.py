@@ -1,8 +1,8 @@
-"""Runs ONNX graphs, and spreads batches over the cores."""
+"""Runs ONNX graphs: in small batches side by side on a CPU, and in large ones on a GPU."""
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,14 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from signqa.backends.base import Session
+from signqa.backends.small_graphs import tapped
+from signqa.batching import batches, halving
+from signqa.buckets import bucket
+from signqa.extras import require_extra
+from signqa.merging import Merger
 from signqa.runtime import AUTO, Runtime
 
 Array = NDArray[Any]
+Inputs = Mapping[str, Array]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_MAX_BATCH = 16
+_CPU_BATCH = 16
+_GPU_BATCH = 128
+_GPU_BATCH_VALUES = 1 << 24  # in a batch's inputs: 8 photos for the detector, or 64 for a ViT
 _GPU_PHOTOS = 32
 _shared_pool = ThreadPoolExecutor(CORES, "signqa")
 
@@ -43,43 +51,85 @@ def photo_pool(runtime: Runtime, name: str) -> ThreadPoolExecutor:
 
 
 class Graph:
-    """One ONNX graph. Each call uses one core: side by side, that beats splitting small graphs."""
+    """One ONNX graph. Thread-safe.
 
-    def __init__(self, path: Path, runtime: Runtime = AUTO) -> None:
-        self._session = open_session(path, runtime)
+    On a CPU each call uses one core: side by side, that beats splitting small graphs. On a GPU,
+    the items of all waiting threads go together, in batches whose sizes are powers of two.
+    """
+
+    def __init__(self, path: Path, runtime: Runtime = AUTO, tap: str | None = None) -> None:
+        """`tap` names a value inside the graph, which becomes its last output."""
+        self._session = open_session(path, runtime, tap=tap)
+        self.fixed_shapes = self._session.fixed_shapes
         # A pool of its own keeps a cheap graph from queueing behind a costly one.
-        self._pool = ThreadPoolExecutor(CORES, path.stem)
+        self._pool = ThreadPoolExecutor(1 if self.fixed_shapes else CORES, path.stem)
+        self._merged = Merger(self._run_in_turn, self._pool)
 
-    def run(self, items: Sequence[Mapping[str, Array]]) -> list[list[Array]]:
+    def run(self, items: Sequence[Inputs]) -> list[list[Array]]:
         """Each item's outputs. Items have no batch axis.
 
-        Only items of one shape share a call, unpadded, so batch mates never change a result.
+        Only items of one shape share a call, unpadded, so batch mates never change a result,
+        beyond a GPU's rounding. A batch that runs out of memory is split.
         """
+        if self.fixed_shapes:
+            return self._merged(items)
+        size = min(_CPU_BATCH, -(-len(items) // CORES))
+        return self._run(items, lambda _: size, lambda *job: parallel_map(*job, self._pool))
+
+    def warm_up(self, items: Sequence[Inputs], largest: int = _GPU_BATCH) -> None:
+        """Lets a GPU meet each item's shape now, in every size of batch up to `largest`."""
+        for item in items if self.fixed_shapes else ():
+            # The largest first, so that the others fit in the memory that it took.
+            for power in reversed(range(min(largest, _gpu_batch(item)).bit_length())):
+                for _ in range(2):  # a CUDA graph is captured at a shape's second use
+                    self.run([item] * 2**power)
+
+    def _run_in_turn(self, items: Sequence[Inputs]) -> list[list[Array]]:
+        return self._run(items, _gpu_batch, map)
+
+    def _run(
+        self,
+        items: Sequence[Inputs],
+        size: Callable[[Inputs], int],
+        spread: Callable[..., Iterable[list[list[Array]]]],
+    ) -> list[list[Array]]:
         by_shape = defaultdict(list)
         for index, item in enumerate(items):
             by_shape[tuple(array.shape for array in item.values())].append(index)
-        size = min(_MAX_BATCH, -(-len(items) // CORES))
-        batches = [
-            same[start : start + size]
-            for same in by_shape.values()
-            for start in range(0, len(same), size)
-        ]
-        results: list[list[Array]] = [[] for _ in items]
+        groups = [x for same in by_shape.values() for x in batches(same, size(items[same[0]]))]
+        outputs = spread(lambda group: halving(self._run_batch, [items[i] for i in group]), groups)
+        results: dict[int, list[Array]] = {}
+        for group, own in zip(groups, outputs, strict=True):
+            results.update(zip(group, own, strict=True))
+        return [results[index] for index in range(len(items))]
 
-        def run_batch(batch: list[int]) -> None:
-            feed = {name: np.stack([items[i][name] for i in batch]) for name in items[batch[0]]}
-            outputs = self._session.run(feed).values()
-            for row, index in enumerate(batch):
-                results[index] = [output[row] for output in outputs]
+    def _run_batch(self, items: Sequence[Inputs]) -> list[list[Array]]:
+        spare = bucket(len(items)) - len(items) if self.fixed_shapes else 0
+        filled = [*items, *[items[-1]] * spare]
+        feed = {name: np.stack([item[name] for item in filled]) for name in items[0]}
+        outputs = self._session.run(feed).values()
+        return [[output[row] for output in outputs] for row in range(len(items))]
 
-        parallel_map(run_batch, batches, self._pool)
-        return results
+
+def _gpu_batch(item: Inputs) -> int:
+    fitting = _GPU_BATCH_VALUES // max(1, sum(array.size for array in item.values()))
+    return min(_GPU_BATCH, 1 << max(fitting.bit_length() - 1, 0))
 
 
 def open_session(
-    path: Path, runtime: Runtime, threads: int = 1, config: Mapping[str, str] | None = None
+    path: Path,
+    runtime: Runtime,
+    threads: int = 1,
+    config: Mapping[str, str] | None = None,
+    tap: str | None = None,
 ) -> Session:
-    """`threads` share each call's work on a CPU. `config` holds ONNX Runtime's session entries."""
+    """For ONNX Runtime, `threads` share a call's work on a CPU, and `config` has its entries."""
+    model = tapped(path.read_bytes(), tap) if tap else None
+    if runtime.backend == "torch":
+        require_extra("export", "the torch back end", "torch", "onnx")
+        from signqa.backends.pytorch.session import TorchSession
+
+        return TorchSession(path, model, runtime)
     from signqa.backends.ort import OrtSession
 
-    return OrtSession(path, runtime, threads, config or {})
+    return OrtSession(path, model, runtime, threads, config or {})

@@ -7,7 +7,7 @@ from signqa.backends import cuda
 from signqa.errors import BadSetting, DeviceUnavailable
 
 DeviceName = Literal["auto", "cpu", "cuda"]
-Precision = Literal["auto", "fp32", "fp16", "int8"]
+Precision = Literal["auto", "fp32", "fp16", "bf16", "int8"]
 Backend = Literal["onnx", "torch"]
 
 
@@ -21,6 +21,8 @@ class Runtime:
     def __post_init__(self) -> None:
         for name, kind in ("device", DeviceName), ("precision", Precision), ("backend", Backend):
             check_choice(name, getattr(self, name), get_args(kind))
+        if self.precision == "bf16" and self.backend != "torch":
+            raise BadSetting("the precision bf16 needs --backend torch")
 
     @property
     def on_gpu(self) -> bool:
@@ -28,6 +30,14 @@ class Runtime:
         if self.device == "cuda" and (cause := cuda.obstacle(self.backend)):
             raise DeviceUnavailable(f"device cuda: {cause}")
         return self.device != "cpu" and cuda.usable(self.backend)
+
+    @property
+    def chosen_precision(self) -> str:
+        """With `auto` settled."""
+        if self.precision != "auto":
+            return self.precision
+        on_cpu, on_gpu = ("fp32", "bf16") if self.backend == "torch" else ("int8", "fp16")
+        return on_gpu if self.on_gpu else on_cpu
 
     @property
     def gpu_bytes(self) -> int | None:

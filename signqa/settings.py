@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, get_args
 
 from platformdirs import user_data_path
 
+from signqa.bundle_cache import remote
 from signqa.errors import BadSetting
 from signqa.runtime import Runtime, check_choice
 
@@ -24,11 +25,12 @@ def variable(setting: str) -> str:
 
 
 STORE_VARIABLE = variable("store")
+CATALOG_VARIABLE = variable("catalog")  # never an option, as it holds a password
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Paths are absolute, so they hold in other processes. No bundle means the built-in one."""
+    """Paths are absolute or URLs, so they hold in other processes. No bundle means the built-in."""
 
     store: Path
     reader: Path | None
@@ -60,7 +62,8 @@ class Settings:
             return os.environ.get(variable(name)) or default
 
         default_store = user_data_path("signqa", appauthor=False) / "store"
-        runtime = Runtime(**{x.name: value(x.name, x.default) for x in fields(Runtime)})
+        chosen = {x.name: value(x.name, x.default) for x in fields(Runtime)}
+        runtime = Runtime(**chosen | {"gpu_memory": parse_gpu_memory(chosen["gpu_memory"])})
         check_choice("quality", quality := value("quality", "balanced"), QUALITIES)
         return cls(
             store=local_store(store or value("store", default_store)),
@@ -82,6 +85,15 @@ def parse_beams(value: int | str) -> int:
     return int(value)
 
 
+def parse_gpu_memory(value: float | str | None) -> float | None:
+    if value is None:
+        return None
+    match = re.fullmatch(r"(\d{0,4}\.?\d{1,9}) ?(gi?b?)?", str(value), re.ASCII | re.IGNORECASE)
+    if not match or not 0.1 <= float(match[1]) <= 1024:
+        raise BadSetting(f"the GPU memory must be from 0.1 to 1024 GiB, not {value!r}")
+    return float(match[1])
+
+
 def parse_min_confidence(value: float | str) -> float:
     with suppress(TypeError, ValueError):
         if 0 <= float(value) <= 1:
@@ -100,4 +112,7 @@ def local_store(folder: StrPath) -> Path:
 
 
 def bundle_path(reference: StrPath | None) -> Path | None:
-    return Path(reference).expanduser().absolute() if reference else None
+    """A URL stays one, as a relative path. `Bundle` fetches it on the machine that opens it."""
+    if not reference:
+        return None
+    return Path(reference) if remote(reference) else Path(reference).expanduser().absolute()

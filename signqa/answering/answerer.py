@@ -8,12 +8,16 @@ from featurestore.records import Reading
 from signqa.answering.calibration import CALIBRATION, Calibration
 from signqa.answering.context import Context, context_of
 from signqa.answering.decoding import Scores, decode
-from signqa.answering.inputs import InputBuilder
+from signqa.answering.inputs import InputBuilder, Window
 from signqa.answering.prediction import Prediction
+from signqa.buckets import padded
 from signqa.bundle import Bundle
 from signqa.features import Needs
-from signqa.graph import Graph
+from signqa.graph import Array, Graph
 from signqa.runtime import AUTO, Runtime
+
+_LENGTH_AXES = {"pieces": (0,), "features": (0,), "relations": (1, 2)}
+_SHORTEST = 32
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Answerer:
         self._inputs = InputBuilder.load(files)
         self._calibration = Calibration.model_validate_json(files.file(CALIBRATION).read_bytes())
         self._graph = Graph(files.graph(runtime), runtime)
+        self._pads = self._graph.fixed_shapes
 
     def encode(self, queries: Sequence[tuple[Reading, str]]) -> list[Encoded]:
         contexts = [context_of(reading) for reading, _ in queries]
@@ -39,14 +44,26 @@ class Answerer:
             self._inputs.windows(context, question)
             for context, (_, question) in zip(contexts, queries, strict=True)
         ]
-        outputs = iter(self._graph.run([window.feed for own in windows for window in own]))
+        outputs = iter(self._graph.run([self._feed(window) for own in windows for window in own]))
         return [
             Encoded(context, [Scores(window, *next(outputs)) for window in own])
             for context, own in zip(contexts, windows, strict=True)
         ]
+
+    def warm_up(self) -> None:
+        empty = context_of(Reading(1, 1, ()))
+        lengths = [_SHORTEST, 2 * _SHORTEST, 4 * _SHORTEST, 8 * _SHORTEST]
+        windows = [self._inputs.window(empty, "a " * (n - 8), range(0)) for n in lengths]
+        self._graph.warm_up([self._feed(window) for window in windows], largest=64)
 
     def decode(self, encoded: Sequence[Encoded]) -> list[Prediction]:
         return [decode(item.context, item.windows, self._calibration) for item in encoded]
 
     def answer(self, queries: Sequence[tuple[Reading, str]]) -> list[Prediction]:
         return self.decode(self.encode(queries))
+
+    def _feed(self, window: Window) -> dict[str, Array]:
+        """For a GPU, padded to one of a few lengths. The model masks padding."""
+        if not self._pads:
+            return window.feed
+        return {name: padded(x, _LENGTH_AXES[name], _SHORTEST) for name, x in window.feed.items()}

@@ -11,6 +11,7 @@ from typing import Any
 from signqa.extras import require_extra
 
 _DRIVER = "libcuda.so.1"
+_NO_DRIVER, _NO_GPU = "no NVIDIA driver is installed", "the NVIDIA driver sees no GPU"
 _NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
 _OLDEST_CARD = 7, 5  # CUDA 13 has no code for older ones
 _CAPABILITY = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
@@ -31,11 +32,11 @@ def obstacle(backend: str) -> str | None:
     try:
         driver = ctypes.CDLL(_DRIVER)
     except OSError:
-        return f"no NVIDIA driver is installed ({_DRIVER} was not found)"
+        return f"{_NO_DRIVER} ({_DRIVER} was not found)"
     if (status := driver.cuInit(0)) == _NO_DEVICE:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         hint = "" if visible is None else f" (CUDA_VISIBLE_DEVICES is {visible!r})"
-        return f"the NVIDIA driver sees no GPU{hint}"
+        return _NO_GPU + hint
     if status:
         return f"the NVIDIA driver did not start (CUDA error {status})"
     return _torch_obstacle() if backend == "torch" else _onnx_obstacle(driver)
@@ -45,7 +46,7 @@ def obstacle(backend: str) -> str | None:
 def usable(backend: str) -> bool:
     """For `--device auto`. A GPU that is there and cannot be used is worth a line."""
     cause = obstacle(backend)
-    if cause and "NVIDIA driver" not in cause:
+    if cause and not cause.startswith((_NO_DRIVER, _NO_GPU)):
         logging.getLogger(__name__).warning("running on the CPU, not the GPU: %s", cause)
     return cause is None
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from signqa.backends.base import Array, DeviceArray, Feed, OutOfMemory, Port
 from signqa.backends.cuda import import_onnxruntime
-from signqa.backends.scatter_graph import scatter_graph
+from signqa.backends.small_graphs import fill_graph, scatter_graph
 from signqa.errors import BadBundle, DeviceUnavailable
 from signqa.runtime import Runtime
 
@@ -53,12 +53,18 @@ class OrtSession:
     """Raises unless the graph will really run on the runtime's device."""
 
     def __init__(
-        self, path: Path | bytes, runtime: Runtime, threads: int, config: Mapping[str, str]
+        self,
+        path: Path,
+        model: bytes | None,
+        runtime: Runtime,
+        threads: int,
+        config: Mapping[str, str],
     ) -> None:
+        """`model`, if given, stands in for the file's content."""
         self._runtime = runtime
         self.fixed_shapes = runtime.on_gpu
         self._device = "cuda" if runtime.on_gpu else "cpu"
-        self._session = _load(path, runtime, threads, config)
+        self._session = _load(path, model, runtime, threads, config)
         self.inputs = {
             port.name: Port(_dtype(port.type), tuple(port.shape))
             for port in self._session.get_inputs()
@@ -94,34 +100,42 @@ class OrtSession:
         }
 
     def zeros(self, name: str, shape: Sequence[int]) -> OrtArray:
-        host = np.zeros(shape, self.inputs[name].dtype)
-        whole = onnxruntime.OrtValue.ortvalue_from_numpy(host, self._device)
-        return OrtArray(whole, host.dtype, host.shape)
+        dtype = self.inputs[name].dtype
+        if not self.fixed_shapes:  # the system gives these pages only once they are written to
+            return _kept(onnxruntime.OrtValue.ortvalue_from_numpy(np.zeros(shape, dtype)), dtype)
+        # A graph's output comes from the arena, so it counts against the limit.
+        feed = {"value": np.zeros(1), "shape": np.array(shape)}
+        made: OrtArray = _helper(self._runtime, fill_graph(dtype.name)).run(feed, {"out"})["out"]
+        return made
 
     def put(self, target: Any, rows: Array, values: Array | DeviceArray) -> None:
         feed = {"target": target, "rows": np.reshape(rows, (-1, 1)), "values": values}
-        _scatter(self._runtime, target.dtype.name).run(feed, into={"written": target})
+        _helper(self._runtime, scatter_graph(target.dtype.name)).run(feed, into={"out": target})
 
     def _place(self, array: OrtArray) -> tuple[Any, ...]:
         return self._device, 0, array.dtype, array.shape, array.address
 
 
 @cache
-def _scatter(runtime: Runtime, dtype: str) -> OrtSession:
-    return OrtSession(scatter_graph(dtype), runtime, 1, {})
+def _helper(runtime: Runtime, graph: bytes) -> OrtSession:
+    return OrtSession(Path(__file__), graph, runtime, 1, {})
 
 
 def _kept(value: Any, dtype: np.dtype[Any]) -> OrtArray:
     return OrtArray(value, dtype, tuple(value.shape()))
 
 
-def _load(path: Path | bytes, runtime: Runtime, threads: int, config: Mapping[str, str]) -> Any:
+def _load(
+    path: Path, model: bytes | None, runtime: Runtime, threads: int, config: Mapping[str, str]
+) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
     # Shapes differ from call to call, so a memory plan for each would only pile up.
     options.enable_mem_pattern = False
     entries = {"session.force_spinning_stop": "1", **config}
+    if model:
+        entries["session.model_external_initializers_file_folder_path"] = str(path.parent)
     providers: list[Any] = [_CPU]
     if runtime.on_gpu:
         onnxruntime.set_default_logger_severity(4)  # a failure is reported below, in one line
@@ -132,10 +146,12 @@ def _load(path: Path | bytes, runtime: Runtime, threads: int, config: Mapping[st
     for key, value in entries.items():
         options.add_session_config_entry(key, value)
     try:
-        session = onnxruntime.InferenceSession(path, options, providers, enable_fallback=False)
+        session = onnxruntime.InferenceSession(
+            model or path, options, providers, enable_fallback=False
+        )
     except Exception as error:
         kind, device = (DeviceUnavailable, "cuda") if runtime.on_gpu else (BadBundle, "cpu")
-        raise kind(f"cannot load {path!s} on {device}: {_one_line(error)}") from error
+        raise kind(f"cannot load {path} on {device}: {_one_line(error)}") from error
     if runtime.on_gpu and session.get_providers()[0] != _CUDA:
         raise DeviceUnavailable("device cuda: ONNX Runtime could not start its CUDA provider")
     return session

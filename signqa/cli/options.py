@@ -33,11 +33,11 @@ Store = Annotated[
 ]
 _SETTINGS = {
     "store": Store,
-    "reader": _bundle("reader", "The reader's folder.", "built in"),
-    "answerer": _bundle("answerer", "The answerer's folder, or an endpoint's .toml.", "built in"),
-    "vision": _bundle("vision", "The ViT's folder.", "none"),
-    "regions": _bundle("regions", "The region detector's folder.", "none"),
-    "captioner": _bundle("captioner", "The captioner's folder.", "none"),
+    "reader": _bundle("reader", "The reader's folder or URL.", "built in"),
+    "answerer": _bundle("answerer", "The answerer's folder or URL, or a .toml.", "built in"),
+    "vision": _bundle("vision", "The ViT's folder or URL.", "none"),
+    "regions": _bundle("regions", "The region detector's folder or URL.", "none"),
+    "captioner": _bundle("captioner", "The captioner's folder or URL.", "none"),
     "device": Annotated[
         runtime.DeviceName | None, _setting("device", "Where the models run.", "auto")
     ],
@@ -49,6 +49,10 @@ _SETTINGS = {
         runtime.Backend | None, _setting("backend", "What runs the graphs.", "onnx")
     ],
     # `Settings` checks these, so that the commands and Python refuse a value in the same words.
+    "gpu_memory": Annotated[
+        str | None,
+        _setting("gpu_memory", "What a process may take of its GPU.", "no limit", metavar="GIB"),
+    ],
     "quality": Annotated[
         str | None,
         _setting(
@@ -71,7 +75,7 @@ _SETTINGS = {
         str | None, _setting("beams", "Beam search, for a T5 answerer.", "1", metavar="N")
     ],
 }
-READING = ("store", "reader", "quality", "device", "precision", "backend")
+READING = ("store", "reader", "quality", "device", "precision", "backend", "gpu_memory")
 FEATURES = (*READING, "vision", "regions")
 ANSWERING = (*FEATURES, "answerer", "min_confidence", "beams")
 

@@ -6,8 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from signqa.graph import Array
-from signqa.reading.taps import open_tapped
+from signqa.graph import Array, Graph
 from signqa.runtime import AUTO, Runtime
 
 DET_WIDTH = 96
@@ -18,6 +17,7 @@ _MAX_ENLARGEMENT = 2.0
 _TEXT_PIXEL = 0.25
 _TEXT_REGION = 0.45
 _GROWTH = 1.5
+_USUAL_SIZES = (4032, 3024), (3840, 2160)
 
 
 def ppocr_file(name: str) -> Path:
@@ -28,7 +28,7 @@ def ppocr_file(name: str) -> Path:
 
 class Detector:
     def __init__(self, runtime: Runtime = AUTO, features: bool = False) -> None:
-        self._graph = open_tapped(ppocr_file("det"), runtime, _FEATURES if features else None)
+        self._graph = Graph(ppocr_file("det"), runtime, _FEATURES if features else None)
 
     def detect(self, image: Array, pixels: int) -> list[Array]:
         """Four corners per line, clockwise from the top left, seeing at most `pixels` pixels."""
@@ -37,10 +37,7 @@ class Detector:
     def detect_with_maps(self, image: Array, pixels: int) -> tuple[list[Array], list[Array]]:
         """The lines, and the feature map if it was asked for."""
         size = np.array(image.shape[1::-1])
-        fitted = (pixels / size.prod()) ** 0.5
-        # Enlarging finds nothing new, except in thumbnails.
-        scale = min(fitted, max(1, fitted / 2), _MAX_ENLARGEMENT, _MAX_SIDE / size.max())
-        seen = np.maximum(np.round(size * scale / _STRIDE), 1).astype(int) * _STRIDE
+        seen = _seen_size(size, pixels)
         small = resize(image, int(seen[0]), int(seen[1]))
         blob = cv2.dnn.blobFromImage(small, 1 / 127.5, mean=(127.5,) * 3, swapRB=True)
         (heat,), *maps = self._graph.run([{"x": blob[0]}])[0]
@@ -49,6 +46,17 @@ class Detector:
         )
         quads = [_quad(contour) for contour in contours if _is_text(heat, contour)]
         return [((quad + 0.5) * size / seen).astype(np.float32) for quad in quads], maps
+
+    def warm_up(self, pixels: int) -> None:
+        sizes = [_seen_size(np.array(size), pixels) for x in _USUAL_SIZES for size in (x, x[::-1])]
+        self._graph.warm_up([{"x": np.zeros((3, y, x), np.float32)} for x, y in sizes])
+
+
+def _seen_size(size: Array, pixels: int) -> Array:
+    fitted = (pixels / size.prod()) ** 0.5
+    # Enlarging finds nothing new, except in thumbnails.
+    scale = min(fitted, max(1, fitted / 2), _MAX_ENLARGEMENT, _MAX_SIDE / size.max())
+    return np.asarray(np.maximum(np.round(size * scale / _STRIDE), 1), int) * _STRIDE
 
 
 def resize(image: Array, width: int, height: int) -> Array:

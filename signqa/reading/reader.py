@@ -8,7 +8,7 @@ import numpy as np
 from featurestore.codec import Arrays
 from featurestore.records import Line, Reading
 from signqa.bundle import Bundle, file_hash
-from signqa.graph import Array, parallel_map
+from signqa.graph import Array, parallel_map, photo_pool
 from signqa.lazy import Lazy
 from signqa.reading.crops import whole
 from signqa.reading.detector import Detector, ppocr_file
@@ -71,14 +71,20 @@ class Reader:
         self._plain = _Networks(files, runtime, features=False)
         self._tapped = _Networks(files, runtime, features=True)
         self._syllables = Lazy(lambda: SyllableModel.load(files.file(SYLLABLES)))
+        self._pool = Lazy(lambda: photo_pool(runtime, "read"))
+
+    def warm_up(self) -> None:
+        self._plain.recogniser().warm_up()
+        if not self._crop:
+            self._plain.detector().warm_up(self._pixels)
 
     def read(self, images: Sequence[Array]) -> list[Reading]:
         """A reading per RGB image. It does not depend on the other images."""
-        return parallel_map(lambda image: self._read(self._plain, image)[0], images)
+        return parallel_map(lambda image: self._read(self._plain, image)[0], images, self._pool())
 
     def read_words(self, images: Sequence[Array]) -> list[tuple[Reading, Arrays]]:
         """The same readings, each with the arrays of a `Words`."""
-        return parallel_map(self._read_words, images)
+        return parallel_map(self._read_words, images, self._pool())
 
     def _read_words(self, image: Array) -> tuple[Reading, Arrays]:
         reading, lines, maps = self._read(self._tapped, image)

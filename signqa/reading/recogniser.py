@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from signqa.graph import Array
+from signqa.graph import Array, Graph
+from signqa.reading.crops import HEIGHT, WIDTH_STEP
 from signqa.reading.ctc import Decoded, best_path
-from signqa.reading.taps import open_tapped
 from signqa.runtime import Runtime
 
 COLUMN = 4  # pixels
@@ -14,11 +14,16 @@ REC_WIDTH = 384
 _FEATURES = "layer_norm"  # the backbone's three rows side by side, as the head takes them
 _PART = 1536
 _CONTEXT = 128  # what a part also sees on each side, so that no letter is cut
+_USUAL_WIDTHS = range(2 * WIDTH_STEP, 513, WIDTH_STEP)
 
 
 class LineRecogniser:
     def __init__(self, path: Path, runtime: Runtime, features: bool = False) -> None:
-        self._graph = open_tapped(path, runtime, _FEATURES if features else None)
+        self._graph = Graph(path, runtime, _FEATURES if features else None)
+
+    def warm_up(self) -> None:
+        crops = [np.zeros((HEIGHT, width, 3), np.uint8) for width in _USUAL_WIDTHS]
+        self._graph.warm_up([{"crops": crop} for crop in crops], largest=8)
 
     def recognise(self, crops: list[Array]) -> list[Decoded]:
         """Long lines go in overlapping parts, which bounds the memory that they take."""
