@@ -1,0 +1,3 @@
+apiVersion: 1
+providers:
+  - {name: signqa, type: file, options: {path: /etc/grafana/dashboards}}
