@@ -40,6 +40,12 @@ def evaluate(
         Path | None,
         typer.Option(metavar="PAGE.html", help="Save the failures with their photos."),
     ] = None,
+    judge: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="ENDPOINT.toml", help="Also have three graders at this endpoint judge answers."
+        ),
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, help="Decides the bootstrap's samples.")] = 0,
 ) -> None:
     """Score the answers to questions whose right answers are known."""
@@ -57,20 +63,29 @@ def evaluate(
     if html:
         paths = {case.photo for case in cases if isinstance(case.photo, Path)}
         check_output(html, (".html", ".htm"), [file, *paths])
+    graders = None
+    if judge:  # opened first, so that a bad file costs no answers
+        from signqa.scoring.judge import Judge
+
+        graders = Judge(judge)
     trials = []
     with signqa.Pipeline.of(settings) as pipeline:
         for trial in with_progress(run_trials(pipeline, cases), len(cases), "Answering"):
             if isinstance(trial.outcome, SignqaError):
                 print_error(file, trial.case.gold.place, trial.case.image, trial.outcome)
             trials.append(trial)
-    report = make_report(trials, columns, pipeline.settings.min_confidence, seed)
+    verdicts = [*with_progress(graders.verdicts(trials), len(trials), "Judging")] if graders else []
+    for case, verdict in zip(cases, verdicts, strict=False):
+        if isinstance(verdict, SignqaError):
+            print_error(file, case.gold.place, case.image, "not judged", verdict)
+    report = make_report(trials, columns, pipeline.settings.min_confidence, seed, verdicts)
     if as_json:
         print_json(report.to_json())
     else:
         print(format_report(report))
     if html:
         write_page(html, report, trials)
-    raise typer.Exit(int(report.failed > 0))
+    raise typer.Exit(int(bool(report.failed or (report.judged and report.judged.undecided))))
 
 
 def _columns(asked: Sequence[str], questions: Sequence[GoldQuestion]) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from signqa.errors import SignqaError
 from signqa.scoring.confidence import Coverage, calibration_error, coverage_curve
 from signqa.scoring.summary import Summary, percent, summarise
 from signqa.scoring.trials import Trial
@@ -22,6 +23,22 @@ class NullRate:
 
 
 @dataclass(frozen=True, slots=True)
+class Judged:
+    """In percent. A question that the graders left `undecided` counts as wrong."""
+
+    accuracy: float
+    undecided: int
+
+
+@dataclass(frozen=True, slots=True)
+class Escalation:
+    """The percentage of questions that a cascade sent on, and how many of them fell back."""
+
+    escalated: float
+    fell_back: int
+
+
+@dataclass(frozen=True, slots=True)
 class Report:
     """`by` holds a summary for each value of each column. `failed` counts rows with an error."""
 
@@ -34,6 +51,8 @@ class Report:
     unanswerable: NullRate
     calibration_error: float | None
     coverage: list[Coverage]
+    judged: Judged | None
+    cascade: Escalation | None
 
     def to_json(self) -> dict[str, Any]:
         fields = asdict(self)
@@ -41,7 +60,11 @@ class Report:
 
 
 def make_report(
-    trials: Sequence[Trial], columns: Sequence[str], min_confidence: float = 0, seed: int = 0
+    trials: Sequence[Trial],
+    columns: Sequence[str],
+    min_confidence: float = 0,
+    seed: int = 0,
+    verdicts: Sequence[bool | SignqaError] = (),
 ) -> Report:
     shares = _summaries(((_share(t.found), t) for t in trials if t.found is not None), seed)
     return Report(
@@ -57,7 +80,22 @@ def make_report(
         unanswerable=_null_rate([trial for trial in trials if not trial.case.gold.answers]),
         calibration_error=calibration_error(trials, min_confidence),
         coverage=coverage_curve(trials, min_confidence),
+        judged=_judged(verdicts) if verdicts else None,
+        cascade=_escalation(trials),
     )
+
+
+def _judged(verdicts: Sequence[bool | SignqaError]) -> Judged:
+    undecided = sum(isinstance(verdict, SignqaError) for verdict in verdicts)
+    return Judged(percent(verdict is True for verdict in verdicts), undecided)
+
+
+def _escalation(trials: Sequence[Trial]) -> Escalation | None:
+    marks = [(trial.answer and trial.answer.details) or {} for trial in trials]
+    if not any("escalated" in own for own in marks):
+        return None
+    escalated = percent(bool(own.get("escalated")) for own in marks)
+    return Escalation(escalated, sum("fallback" in own for own in marks))
 
 
 def _summaries(labelled: Iterable[tuple[str, Trial]], seed: int) -> dict[str, Summary]:

@@ -8,9 +8,12 @@ from signqa.scoring.summary import Interval, Summary
 
 def format_report(report: Report) -> str:
     nulls = {"answerable": report.answerable, "unanswerable": report.unanswerable}
+    judged, cascade = report.judged, report.cascade
     sections = [
         f"Questions: {report.overall.n}, photos: {report.photos}, failed rows: {report.failed}",
         _scores("", {"all": report.overall}),
+        judged and f"Judged accuracy: {judged.accuracy:.1f}, undecided: {judged.undecided}",
+        cascade and f"Escalated: {cascade.escalated:.1f}%, fell back: {cascade.fell_back}",
         *(_scores(column, groups) for column, groups in report.by.items()),
         _scores("answer's words found", report.by_words_found),
         _table(

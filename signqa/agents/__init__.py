@@ -1,0 +1,1 @@
+"""Answers from an OpenAI-compatible vision endpoint. Nothing here runs unless configured."""
