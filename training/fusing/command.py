@@ -1,5 +1,87 @@
-"""Commands. Torch is imported only once one runs."""
+"""`signqa train mft`. Torch is imported only once it runs."""
+
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
+from featurestore.records import VIT
+from signqa.cli import options
+from signqa.errors import BadSetting
+from signqa.settings import Settings
+from training.options import (
+    Batch,
+    Epochs,
+    Gold,
+    Images,
+    MicroBatch,
+    Minutes,
+    Mixed,
+    Rate,
+    Seed,
+    Validation,
+    check_folder,
+    need_extra,
+    report,
+)
+
 app = typer.Typer()
+
+
+@app.command()
+@options.with_settings(*options.READING, "vision")
+def mft(
+    settings: Settings,
+    gold: Gold,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Gets the model.")],
+    images: Images = None,
+    validation: Validation = None,
+    encoder: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME_OR_FOLDER", help="The question's encoder.", show_default="PhoBERT"
+        ),
+    ] = None,
+    pairs: Annotated[
+        str, typer.Option(metavar="IMAGE:TEXT,...", help="The layers to fuse; 0 is the embeddings.")
+    ] = "0:0,6:6,12:12",
+    width: Annotated[int, typer.Option(min=2, max=4096, help="Of the fused states.")] = 768,
+    heads: Annotated[int, typer.Option(min=1, help="Of each cross-attention.")] = 8,
+    epochs: Epochs = 10,
+    batch: Batch = 32,
+    rate: Rate = 1e-4,
+    micro_batch: MicroBatch = 32,
+    mixed: Mixed = "auto",
+    seed: Seed = 0,
+    minutes: Minutes = None,
+) -> None:
+    """Train a Multi-layer Fusing Transformer, for general questions such as ViVQA's."""
+    from signqa.fusing.inputs import check_layers, parse_pairs
+    from signqa.pipeline import Pipeline
+    from signqa.vision.encoder import VisionEncoder, layer_key
+
+    # All that can be wrong is found before any time is spent on features.
+    layers = parse_pairs(pairs)
+    if width % heads:
+        raise BadSetting(f"--width {width} is not a multiple of --heads {heads}")
+    if settings.vision:
+        check_layers([*map(layer_key, VisionEncoder(settings.vision).spec.layers or ())], layers)
+    check_folder(output)
+    need_extra()
+    from export.phobert import PHOBERT, load_encoder
+    from training.fusing.train import Plan, train_fusing
+    from training.loop import Hardware, Run
+    from training.stored import load_stored
+
+    plan = Plan(encoder or PHOBERT, pairs, width, heads, batch, rate)
+    text = load_encoder(plan.encoder)
+    if max(pair.text for pair in layers) > (depth := text[0].config.num_hidden_layers):
+        raise BadSetting(f"--pairs {pairs}: {plan.encoder} has only {depth} layers")
+    with Pipeline.of(settings) as pipeline:
+        data = load_stored(gold, images, pipeline, [VIT])
+        unseen = load_stored(validation, images, pipeline, data.needs).photos if validation else []
+        run, hardware = (
+            Run(output, seed, epochs, 0, minutes),
+            Hardware(settings.device, mixed, micro_batch),
+        )
+        report(train_fusing(plan, text, run, hardware, data, unseen), output)

@@ -1,0 +1,1 @@
+"""Runs the Multi-layer Fusing Transformer."""
