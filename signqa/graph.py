@@ -1,6 +1,5 @@
 """Runs ONNX graphs: in small batches side by side on a CPU, and in large ones on a GPU."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ from signqa.backends.base import Session
 from signqa.backends.small_graphs import tapped
 from signqa.batching import batches, halving
 from signqa.buckets import bucket
+from signqa.cores import usable_cores
 from signqa.extras import require_extra
 from signqa.merging import Merger
 from signqa.runtime import AUTO, Runtime
@@ -23,7 +23,7 @@ Inputs = Mapping[str, Array]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = usable_cores()
 _CPU_BATCH = 16
 _GPU_BATCH = 128
 _GPU_BATCH_VALUES = 1 << 24  # in a batch's inputs: 8 photos for the detector, or 64 for a ViT
@@ -81,8 +81,7 @@ class Graph:
         for item in items if self.fixed_shapes else ():
             # The largest first, so that the others fit in the memory that it took.
             for power in reversed(range(min(largest, _gpu_batch(item)).bit_length())):
-                for _ in range(2):  # a CUDA graph is captured at a shape's second use
-                    self.run([item] * 2**power)
+                self.run([item] * 2**power)
 
     def _run_in_turn(self, items: Sequence[Inputs]) -> list[list[Array]]:
         return self._run(items, _gpu_batch, map)

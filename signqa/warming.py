@@ -6,3 +6,4 @@ def warm_up(*models: object) -> None:
     for model in models:
         if method := getattr(model, "warm_up", None):
             method()
+            method()  # a CUDA graph is captured at a shape's second use

@@ -7,6 +7,7 @@ import pytest
 
 from signqa.backends import cuda
 from signqa.bundle import Bundle, write_bundle
+from signqa.cores import usable_cores
 from signqa.errors import BadBundle, BadSetting, DeviceUnavailable
 from signqa.runtime import Runtime
 from signqa.settings import Settings
@@ -106,3 +107,11 @@ def test_the_memory_limit_is_in_gibibytes(monkeypatch):
 def test_a_bad_setting_is_refused(given):
     with pytest.raises(BadSetting, match=r"GPU memory|--backend torch"):
         Settings.resolve(**given)
+
+
+@pytest.mark.parametrize(("quota", "cores"), [("250000 100000", 3), ("max 100000", 64), (None, 64)])
+def test_a_container_counts_the_cores_that_it_may_use(tmp_path, monkeypatch, quota, cores):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
+    if quota:
+        (tmp_path / "cpu.max").write_text(quota)
+    assert usable_cores(tmp_path / "cpu.max") == cores

@@ -18,7 +18,7 @@ from signqa.backends.pytorch.program import Plan, Program
 from signqa.errors import BadBundle, DeviceUnavailable
 from signqa.runtime import Runtime
 
-_MAX_PLANS = 64
+_MAX_PLANS = 256
 _MAX_REPLAYS = 512  # past this, new shapes run uncaptured: to capture again costs more than that
 
 
@@ -123,4 +123,6 @@ def _tensor(value: Array | DeviceArray, dtype: np.dtype[Any]) -> Tensor:
 
 
 def _to_host(tensor: Tensor, dtype: np.dtype[Any]) -> Array:
-    return tensor.to("cpu", torch_type(dtype), copy=True).numpy()
+    # The GPU writes to pinned memory directly, and PyTorch uses such memory again.
+    host = torch.empty(tensor.shape, dtype=torch_type(dtype), pin_memory=tensor.is_cuda)
+    return host.copy_(tensor.to(host.dtype)).numpy()
