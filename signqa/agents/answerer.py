@@ -20,7 +20,7 @@ from signqa.errors import BadSetting, MissingFeatures, ModelFailure, SignqaError
 from signqa.extras import require_extra
 from signqa.features import FILE, IF_STORED, Needs, Query
 from signqa.runtime import Runtime
-from signqa.settings import Settings
+from signqa.settings import Settings, bundle_path
 
 _MEANING = {
     "base_url",
@@ -80,27 +80,30 @@ class RemoteAnswerer(DeferredAnswerer):
 
 
 def open_remote(path: Path, settings: Settings) -> DeferredAnswerer:
-    """Paths in the file start at its folder."""
     config = read_config(path)
-    detector, needs = _open_detector(config, path.parent, settings.runtime), {}
+    detector, needs = _open_detector(config, path, settings.runtime), {}
     if config.mode == "agents" and not detector:
         needs[REGIONS] = None if settings.regions else IF_STORED
     remote = RemoteAnswerer(config, detector, needs)
     if config.cascade is None:
         return remote
     named = config.cascade.answerer
-    bundle = path.parent / Path(named).expanduser() if named else None
+    bundle = bundle_path(named and _beside(path, named))
     if bundle and bundle.suffix == ".toml":
         raise BadSetting(f"{path}: cascade.answerer must be a bundle, not another endpoint")
     local = open_answerer(replace(settings, answerer=bundle))
     return Cascade(local, remote, config.cascade.threshold)
 
 
-def _open_detector(config: Config, folder: Path, runtime: Runtime) -> Detector | None:
+def _open_detector(config: Config, path: Path, runtime: Runtime) -> Detector | None:
     if config.mode != "agents" or not (name := config.detector.model):
         return None
     require_extra("export", "an open-vocabulary detector", "torch", "transformers")
     from signqa.agents.detector import OpenVocabulary
 
-    source = str(own) if (own := folder / Path(name).expanduser()).is_dir() else name
-    return OpenVocabulary(source, config.detector.min_score, runtime)
+    return OpenVocabulary(_beside(path, name), config.detector.min_score, runtime)
+
+
+def _beside(file: Path, name: str) -> str:
+    """What is not found from the file's folder may be a name on the hub, or a URL."""
+    return str(own) if (own := file.parent / Path(name).expanduser()).exists() else name

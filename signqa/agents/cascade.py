@@ -12,6 +12,7 @@ from signqa.agents.endpoint import in_background
 from signqa.answerers import AnyAnswerer, DeferredAnswerer, OnText
 from signqa.answering.prediction import Prediction
 from signqa.features import Query
+from signqa.warming import warm_up
 
 if TYPE_CHECKING:
     from signqa.agents.answerer import RemoteAnswerer
@@ -30,6 +31,9 @@ class Cascade(DeferredAnswerer):
         self.needs = {**remote.needs, **local.needs}
         described = f"{local.fingerprint} {remote.fingerprint} {threshold}"
         self.fingerprint = hashlib.sha256(described.encode()).hexdigest()
+
+    def warm_up(self) -> None:
+        warm_up(self._local)
 
     def encode(self, queries: Sequence[Query]) -> list[tuple[Query, Any]]:
         local = self._local

@@ -49,6 +49,7 @@ def evaluate(
     seed: Annotated[int, typer.Option(min=0, help="Decides the bootstrap's samples.")] = 0,
 ) -> None:
     """Score the answers to questions whose right answers are known."""
+    from signqa.named_photos import locate
     from signqa.photo_folder import PhotoFolder
     from signqa.scoring.page import write_page
     from signqa.scoring.report import make_report
@@ -56,12 +57,12 @@ def evaluate(
     from signqa.scoring.trials import Case, run_trials
 
     gold, folder = read_gold(file), PhotoFolder(images or file.parent)
-    cases = [Case(own.image, folder.locate(own.image), q) for own in gold for q in own.questions]
-    if not cases:
+    asked = [(own.image, question) for own in gold for question in own.questions]
+    if not asked:
         raise BadQuestionFile(f"{file} holds no questions")
-    columns = _columns(by or [], [case.gold for case in cases])
+    columns = _columns(by or [], [question for _, question in asked])
     if html:
-        paths = {case.photo for case in cases if isinstance(case.photo, Path)}
+        paths = [path for own in gold if isinstance(path := folder.locate(own.image), Path)]
         check_output(html, (".html", ".htm"), [file, *paths])
     graders = None
     if judge:  # opened first, so that a bad file costs no answers
@@ -70,6 +71,8 @@ def evaluate(
         graders = Judge(judge)
     trials = []
     with signqa.Pipeline.of(settings) as pipeline:
+        photos = {own.image: locate(own.image, folder, pipeline.store, not images) for own in gold}
+        cases = [Case(image, photos[image], question) for image, question in asked]
         for trial in with_progress(run_trials(pipeline, cases), len(cases), "Answering"):
             if isinstance(trial.outcome, SignqaError):
                 print_error(file, trial.case.gold.place, trial.case.image, trial.outcome)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from pathlib import Path
 
+from signqa.cached_reader import Stored
 from signqa.drawing import draw
 from signqa.errors import BadImage, SignqaError
 from signqa.scoring.report import Report
@@ -66,7 +67,7 @@ def _parts(report: Report, trials: Sequence[Trial]) -> Iterator[str]:
 
 def _picture(trials: Sequence[Trial]) -> str:
     photo = trials[0].case.photo
-    if isinstance(photo, str):
+    if isinstance(photo, str | Stored):
         return _element("p", "No picture: the store keeps no pixels.")
     evidence = (item for trial in trials if trial.answer for item in trial.answer.evidence)
     try:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from signqa.cached_reader import Stored
 from signqa.errors import SignqaError
 from signqa.gold import GoldQuestion
 from signqa.photos import Photo
@@ -16,7 +17,7 @@ class Case:
     """`image` is the photo's name in the gold file."""
 
     image: str
-    photo: Photo
+    photo: Photo | Stored
     gold: GoldQuestion
 
 
