@@ -9,7 +9,7 @@ from export.pretrained import load_config, load_model, loading
 from signqa.errors import SignqaError
 from signqa.phobert import PHOBERT, PieceSpec, PieceTokenizer
 
-__all__ = ["PHOBERT", "load_encoder"]
+__all__ = ["PHOBERT", "load_encoder", "load_weights"]
 
 _HEADS = r"pooler|lm_head|cls\.|classifier|position_ids"
 _END, _CONTINUED = "</w>", "@@"
@@ -38,8 +38,12 @@ def load_encoder(source: str = PHOBERT) -> tuple[Any, PieceTokenizer]:
         pad=original.pad_token_id,
         unknown=original.unk_token_id,
     )
-    model = load_model(source, AutoModel, _HEADS, add_pooling_layer=False)
-    return model, PieceTokenizer(tokenizer, spec)
+    return load_weights(source), PieceTokenizer(tokenizer, spec)
+
+
+def load_weights(source: str) -> Any:
+    """The model alone."""
+    return load_model(source, AutoModel, _HEADS, add_pooling_layer=False)
 
 
 def _from_fastbpe(original: Any) -> Tokenizer:

@@ -1,0 +1,19 @@
+"""Multi-head attention, as the graph and the decoder both use it."""
+
+import torch
+from torch import Tensor
+
+MASKED = -1e4  # float16 holds it, and its exponential is 0
+
+
+def split_heads(x: Tensor, heads: int) -> Tensor:
+    return x.unflatten(-1, (heads, -1)).transpose(1, 2)
+
+
+def join_heads(x: Tensor) -> Tensor:
+    return x.transpose(1, 2).flatten(2)
+
+
+def affinities(queries: Tensor, keys: Tensor) -> Tensor:
+    """Scaled dot products."""
+    return torch.matmul(queries * keys.shape[-1] ** -0.5, keys.transpose(-1, -2))
