@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 from torch.onnx.ops import symbolic
+
+from signqa.backends.pytorch.boxes import pool_boxes, suppress
 
 
 def apply_deltas(
@@ -27,7 +28,7 @@ def roi_align(
     `scale` takes boxes to the maps' cells. A bin averages `samples` points along each side or,
     with 0, about one a cell. Unless `aligned`, cells are half a cell off, as in Mask R-CNN.
     """
-    (photos, channels, height, width), count = maps.shape, boxes.shape[1]
+    (photos, channels), count = maps.shape[:2], boxes.shape[1]
     owners = torch.arange(photos, device=maps.device)[:, None].expand(-1, count).flatten()
     boxes = boxes.flatten(0, 1)
     if torch.onnx.is_in_onnx_export():
@@ -42,44 +43,9 @@ def roi_align(
         pooled = symbolic(
             "RoiAlign", (maps, boxes, owners), settings, dtype=maps.dtype, shape=shape
         )
-        return pooled.reshape(photos, count, channels, size, size)
-    if not len(boxes):
-        return maps.new_zeros(photos, count, channels, size, size)
-    corners = boxes * scale - 0.5 * aligned
-    starts, sides = corners[:, :2], corners[:, 2:] - corners[:, :2]
-    bins = (sides if aligned else sides.clamp(min=1)) / size
-    columns, across = _taps(starts[:, 0], bins[:, 0], size, samples, width)
-    rows, down = _taps(starts[:, 1], bins[:, 1], size, samples, height)
-    rows = (rows + owners[:, None, None] * height) * width
-    # Each bin is a weighted sum of cells: box, bin's row, bin's column, tap down, tap across.
-    cells = rows[:, :, None, :, None] + columns[:, None, :, None, :]
-    weights = down[:, :, None, :, None] * across[:, None, :, None, :]
-    used = weights != 0
-    counts = used.sum((3, 4)).flatten()
-    pooled = functional.embedding_bag(
-        cells[used],
-        maps.permute(0, 2, 3, 1).reshape(-1, channels).contiguous(),
-        counts.cumsum(0) - counts,
-        mode="sum",
-        per_sample_weights=weights[used],
-    )
-    return pooled.view(photos, count, size, size, channels).permute(0, 1, 4, 2, 3)
-
-
-def _taps(
-    starts: Tensor, bins: Tensor, size: int, samples: int, length: int
-) -> tuple[Tensor, Tensor]:
-    """Along one axis, the cells that each bin of each box draws on, and their weights."""
-    starts, bins = starts[:, None, None], bins[:, None, None]
-    counts = torch.full_like(bins, samples) if samples else bins.ceil()
-    steps = torch.arange(max(int(counts.max()), 1), device=bins.device)
-    edges = starts + torch.arange(size, device=bins.device)[:, None] * bins
-    points = edges + (steps + 0.5) * bins / counts.clamp(min=1)
-    shares = ((steps < counts) & (points >= -1) & (points <= length)) / counts.clamp(min=1)
-    points = points.clamp(0, length - 1)
-    before = points.floor()
-    cells = torch.cat([before, (before + 1).clamp(max=length - 1)], -1).long()
-    return cells, torch.cat([(1 - (points - before)) * shares, (points - before) * shares], -1)
+    else:
+        pooled = pool_boxes(maps, boxes, owners, size, scale, samples, aligned)
+    return pooled.reshape(photos, count, channels, size, size)
 
 
 def nms(boxes: Tensor, scores: Tensor, overlap: float, limit: int) -> Tensor:
@@ -97,22 +63,4 @@ def nms(boxes: Tensor, scores: Tensor, overlap: float, limit: int) -> Tensor:
         ones = symbolic("Expand", (scores.new_ones(1), count), dtype=scores.dtype, shape=(2,))
         marks = torch.zeros_like(scores), chosen, ones
         return symbolic("ScatterND", marks, dtype=scores.dtype, shape=scores.shape) > 0
-    kept = torch.zeros_like(scores, dtype=torch.bool)
-    left = ~kept
-    photos = torch.arange(len(boxes), device=boxes.device)[:, None]
-    for _ in range(limit):
-        if not left.any():
-            break
-        best = scores.masked_fill(~left, -torch.inf).argmax(-1, keepdim=True)
-        kept |= left & torch.zeros_like(kept).scatter(-1, best, True)
-        left &= ~kept & ~(_overlaps(boxes[photos, best[..., 0]], boxes) > overlap)
-    return kept
-
-
-def _overlaps(some: Tensor, others: Tensor) -> Tensor:
-    """The IoU of each of (B, C, 4) with each of (B, N, 4)."""
-    left, top, right, bottom = some[:, :, None].unbind(-1)
-    x1, y1, x2, y2 = others[:, None].unbind(-1)
-    widths = (right.minimum(x2) - left.maximum(x1)).clamp(min=0)
-    shared = widths * (bottom.minimum(y2) - top.maximum(y1)).clamp(min=0)
-    return shared / ((right - left) * (bottom - top) + (x2 - x1) * (y2 - y1) - shared)
+    return suppress(boxes, scores, overlap, limit)

@@ -17,7 +17,9 @@ WEIGHTS = {
     **{name: RNG.uniform(0.5, 2, size).astype("f") for name, size in (("four", 4), ("six", 6))},
     "kernel": RNG.normal(size=(4, 2, 2, 3)).astype("f"),
     "mask": RNG.normal(size=(5, 5)).astype("f"),
-    "three": [3],
+    "corners": np.float32([[0, 0, 8, 8], [1, 1, 9, 8], [5, 4, 14, 11]]),
+    "overlap": np.float32([0.5]),
+    **{"three": [3], "owners": [1, 0, 1], "by_three": [1, -1, 3], "first": [0]},
     "half": np.float32(0.5),
     "zoom": np.float32([1, 1, 2, 2]),
     **{"zero": 0, "two": 2, "k": [2], "one": [1], "back": [-2], "far": [-99], "last": [-1]},
@@ -87,6 +89,13 @@ CASES = [
     'r = Resize<mode="linear">(x, "", "", size)',
     "g = Slice(x, one, three, last)  r = GridSample(x, g)",
 ]
+# The host must see values for these, so they are never replayed.
+UNPLANNED = [
+    "a = Relu(x)  r = NonZero(a)",
+    "r = RoiAlign<output_height=2, output_width=2, spatial_scale=0.5>(x, corners, owners)",
+    "a = Reshape(x, by_three)  b = Unsqueeze(corners, first)"
+    "  r = NonMaxSuppression(b, a, k, overlap)",
+]
 
 
 @pytest.fixture
@@ -97,9 +106,10 @@ def backend():
 @pytest.fixture
 def write_case(write_graph):
     def write(body):
+        opset = 21 if "RoiAlign" in body else 23  # ONNX Runtime lacks its newest form
         used = {name: value for name, value in WEIGHTS.items() if name in body}
         path = write_graph(
-            f"(float[a, b, c, d] x) => (y) {{ {body}  y = Cast<to=1>(r) }}", 23, **used
+            f"(float[a, b, c, d] x) => (y) {{ {body}  y = Cast<to=1>(r) }}", opset, **used
         )
         proto = onnx.load(path)  # the text form cannot leave an output's rank open
         proto.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
@@ -110,12 +120,12 @@ def write_case(write_graph):
 
 
 def test_operators_agree_when_run_planned_and_replayed(write_case, device, subtests):
-    for body in CASES:
+    for body in (*CASES, *UNPLANNED):
         with subtests.test(body):
-            compare(write_case(body), device)
+            compare(write_case(body), device, body in CASES)
 
 
-def compare(path, device):
+def compare(path, device, plannable):
     rng = np.random.default_rng(1)
     theirs, ours = open_session(path, CPU), open_session(path, Runtime(device, "fp32", "torch"))
     ours.fixed_shapes = True
@@ -126,21 +136,15 @@ def compare(path, device):
     # Tensors on this device have no contents, so the host cannot have looked at any.
     program = Program(path, None, torch.device("meta"), torch.float16)
     feed = {"x": torch.empty(SHAPE, device="meta")}
-    assert program.plannable and program.follow(program.run(feed)[1], feed)["y"].shape == got.shape
+    assert program.plannable == plannable
+    if plannable:
+        assert program.follow(program.run(feed)[1], feed)["y"].shape == got.shape
 
 
 def test_every_operator_is_tried():
-    elsewhere = {"NonZero", "QuantizeLinear", "MatMulIntegerToFloat"}
-    text = " ".join(CASES)
+    elsewhere = {"QuantizeLinear", "MatMulIntegerToFloat"}
+    text = " ".join([*CASES, *UNPLANNED])
     assert {x for x in OPERATORS if f" {x}(" not in text and f" {x}<" not in text} == elsewhere
-
-
-def test_shapes_that_follow_from_contents_are_never_replayed(write_case, device):
-    path = write_case("a = Relu(x)  b = NonZero(a)  r = Shape(b)")
-    session = open_session(path, Runtime(device, "fp32", "torch"))
-    session.fixed_shapes = True
-    counts = [session.run({"x": np.arange(4).reshape(1, 1, 1, 4) - n})["y"][1] for n in range(4)]
-    assert counts == [3, 2, 1, 0]
 
 
 @pytest.mark.parametrize("body", ["r = Det(x)", "r = Attention<softcap=2.0>(x, x, x)"])

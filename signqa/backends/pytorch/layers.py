@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from signqa.backends.pytorch.operators import operator
-from signqa.errors import BadBundle
+from signqa.backends.pytorch.operators import expect, operator
 
 Ints = list[int] | None
 
@@ -139,7 +138,7 @@ def convolve_back(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor:
-    _expect(auto_pad in ("NOTSET", "VALID"), f"ConvTranspose with {auto_pad}")
+    expect(auto_pad in ("NOTSET", "VALID"), f"ConvTranspose with {auto_pad}")
     ones, zeros = [1] * (x.ndim - 2), [0] * (x.ndim - 2)
     whole = torch.convolution(
         x,
@@ -183,7 +182,7 @@ def average_pool(
 ) -> Tensor:
     strides = strides or [1, 1]
     padded, even = _padded(x, auto_pad, pads, kernel_shape, strides, 0)
-    _expect(padded is x or bool(count_include_pad), "AveragePool with uneven padding")
+    expect(padded is x or bool(count_include_pad), "AveragePool with uneven padding")
     flags = bool(ceil_mode), bool(count_include_pad)
     return functional.avg_pool2d(padded, kernel_shape, strides, even, *flags)
 
@@ -212,9 +211,9 @@ def resize(
     size, factors = (sizes[2:], None) if sizes else (None, (scales or [])[2:])
     grid = coordinate_transformation_mode
     if mode == "nearest":
-        _expect((grid, nearest_mode) == ("asymmetric", "floor"), f"Resize {grid}, {nearest_mode}")
+        expect((grid, nearest_mode) == ("asymmetric", "floor"), f"Resize {grid}, {nearest_mode}")
         return torch.as_tensor(functional.interpolate(x, size, factors))
-    _expect(grid.endswith(("half_pixel", "align_corners")), f"Resize {grid}")
+    expect(grid.endswith(("half_pixel", "align_corners")), f"Resize {grid}")
     corners, smooth = grid == "align_corners", bool(antialias)
     resized: Tensor = functional.interpolate(x, size, factors, f"bi{mode}", corners, None, smooth)
     return resized
@@ -252,8 +251,3 @@ def _sides(pads: list[int]) -> list[int]:
     """From ONNX's order, all starts and then all ends, to PyTorch's."""
     axes = len(pads) // 2
     return [pads[axis + end] for axis in reversed(range(axes)) for end in (0, axes)]
-
-
-def _expect(supported: bool, what: str) -> None:
-    if not supported:
-        raise BadBundle(f"only --backend onnx can run {what}")

@@ -13,6 +13,8 @@ from onnx import helper
 from torch import Tensor
 from torch.nn import functional
 
+from signqa.errors import BadBundle
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -32,6 +34,11 @@ def operator(name: str, *as_lists: int, **traits: Any) -> Callable[[Function], F
         return function
 
     return register
+
+
+def expect(supported: bool, what: str) -> None:
+    if not supported:
+        raise BadBundle(f"only --backend onnx can run {what}")
 
 
 def torch_type(dtype: np.dtype[Any]) -> torch.dtype:

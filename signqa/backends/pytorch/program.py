@@ -19,7 +19,7 @@ from onnx import helper, numpy_helper
 from torch import Tensor
 
 from signqa.backends.base import Port
-from signqa.backends.pytorch import layers, layout  # noqa: F401 (they register operators)
+from signqa.backends.pytorch import boxes, layers, layout  # noqa: F401 (they register operators)
 from signqa.backends.pytorch.operators import OPERATORS, Operator, dtype_of
 from signqa.errors import BadBundle
 
