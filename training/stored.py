@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from featurestore.records import Reading
+from featurestore.records import WORDS, Reading
 from featurestore.store import FeatureStore
 from signqa.cached_reader import PhotoInput, Stored
 from signqa.cli.output import with_progress
 from signqa.errors import MissingFeatures, SignqaError, UnknownImage
 from signqa.features import Features, Needs
 from signqa.gold import read_gold
+from signqa.named_photos import locate
 from signqa.photo_folder import PhotoFolder
 from signqa.pipeline import Pipeline
 from training.labelled import LabelledQuestion, questions_of
@@ -69,6 +71,8 @@ def stored_photos(
     files, store = PhotoFolder(folder), pipeline.store
     # Every name is checked before any time is spent on features.
     sources = [_source(name, files, store, folder) for name in names]
+    if WORDS in wanted and sources and not wanted[WORDS]:
+        wanted[WORDS] = _imported_words(sources[0], pipeline)
     outcomes = with_progress(pipeline.features_stream(sources, wanted), len(names), "Loading")
     photos, needs = [], dict[str, str]()
     for name, outcome in zip(names, outcomes, strict=True):
@@ -86,12 +90,19 @@ def stored_photos(
 
 
 def _source(name: str, files: PhotoFolder, store: FeatureStore, folder: Path) -> PhotoInput:
-    path = files.locate(name)
-    if isinstance(path, Path) and os.path.isfile(path):  # noqa: PTH113 (as in `PhotoFolder`)
-        return path
-    if isinstance(path, Path) and not store.named(name):
+    found = locate(name, files, store)
+    if isinstance(found, Path) and not os.path.lexists(found):
         raise UnknownImage(f"no such photo, in {folder} or in the store: {name}")
-    return Stored(name)
+    return Stored(found) if isinstance(found, str) else found
+
+
+def _imported_words(source: PhotoInput, pipeline: Pipeline) -> str | None:
+    """Where another reader's text stands in, its words do too, even if ours could be made."""
+    if isinstance(source, Stored):
+        with suppress(UnknownImage):  # reported later, with the photo's name
+            if (found := pipeline.lookup(source.reference)).stale:
+                return pipeline.store.newest(found.image_id, WORDS)
+    return None
 
 
 def _maker(pipeline: Pipeline, image_id: str, role: str) -> str:

@@ -21,7 +21,7 @@ from signqa.generating.inputs import InputBuilder
 from signqa.outputs import replacing
 from signqa.validation import first_fault
 
-CARD, _WEIGHTS = "answerer.json", "weights.pt"
+_CARD, _WEIGHTS = "answerer.json", "weights.pt"
 
 
 class _Card(BaseModel):
@@ -48,22 +48,22 @@ class Trained:
         config = self.model.t5.config.to_dict() | {"_name_or_path": ""}
         card = _Card(t5=config, sizes=self.model.sizes, needs=dict(self.needs), recipe=self.recipe)
         # The card comes last, and marks the folder as finished.
-        files = self.inputs.files() | {CARD: card.model_dump_json(indent=2).encode()}
+        files = self.inputs.files() | {_CARD: card.model_dump_json(indent=2).encode()}
         for name, content in files.items():
             (folder / name).write_bytes(content)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        if not (folder / CARD).is_file():
+        if not (folder / _CARD).is_file():
             unfinished = (folder / "checkpoint.pt").exists()
             cause = (
                 "its training is not finished" if unfinished else "`signqa train` did not make it"
             )
             raise SignqaError(f"cannot load {folder}: {cause}")
         try:
-            card = _Card.model_validate_json((folder / CARD).read_bytes())
+            card = _Card.model_validate_json((folder / _CARD).read_bytes())
         except ValidationError as error:
-            raise SignqaError(f"{folder / CARD}: {first_fault(error)}") from error
+            raise SignqaError(f"{folder / _CARD}: {first_fault(error)}") from error
         weights = read_checkpoint(folder / _WEIGHTS)
         with loading(str(folder)):
             inputs = InputBuilder.load(folder.joinpath)

@@ -61,7 +61,12 @@ class T5Answerer(nn.Module):
         given = {name: torch.as_tensor(x, device=self.t5.device) for name, x in arrays.items()}
         states: Any
         states, mask = self.encode(**given)
-        defaults = {"max_new_tokens": self.spec.answer_tokens, "decoder_start_token_id": self.start}
+        defaults = {
+            "max_new_tokens": self.spec.answer_tokens,
+            "decoder_start_token_id": self.start,
+            # transformers gives the decoder's cache as many layers as the encoder has.
+            "use_cache": len(self.t5.decoder.block) <= len(self.t5.encoder.block),
+        }
         ids: Tensor = self.t5.generate(
             encoder_outputs=BaseModelOutput(states), attention_mask=mask, **defaults | options
         )

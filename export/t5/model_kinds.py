@@ -139,6 +139,8 @@ class Blip2(T5Answerer):
                 hidden_dropout_prob=dropout, attention_probs_dropout_prob=dropout, **sizes
             )
             config._attn_implementation = "eager"
+            # The usual 0.02 suits a width of 768, and would hide the image from a narrow model.
+            config.initializer_range *= (768 / config.hidden_size) ** 0.5
             self.vision_projection = nn.Linear(spec.widths[VIT], config.encoder_hidden_size)
             self.qformer = Blip2QFormerModel(config)
             self.query_tokens = nn.Parameter(0.02 * torch.randn(1, queries, config.hidden_size))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from export.t5.checkpoint_trained import CARD, Trained
+from export.t5.checkpoint_trained import Trained
 from featurestore.records import VIT
 from signqa.batching import batches
 from signqa.errors import SignqaError
@@ -51,10 +51,10 @@ def train_t5(
     about = {name: str(value) for name, value in asdict(plan).items()}
     about |= {f"{role} features": own for role, own in data.needs.items()}
     about |= {"questions": str(len(real)), "validation questions": str(len(trials))}
+    about["questions without photos"] = str(sum(map(len, text_only)))
     run = replace(run, examples=len(real) + plan.generated, about=about)
 
     def draw(_: int, rng: random.Random) -> list[list[Example]]:
-        (run.folder / CARD).unlink(missing_ok=True)  # a longer run is unfinished again
         examples = list(split_text(data.photos, rng)) if plan.split_ocr else real
         if plan.as_read and not (examples := list(as_read(examples, rng))) and not plan.generated:
             raise SignqaError("--as-read leaves no questions: no answer is in its photo's text")
