@@ -1,6 +1,6 @@
 """What one commit writes. It is packed as it is filled, so workers can make it and send it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -68,6 +68,13 @@ class Batch:
         self.records += other.records
         self.sources += other.sources
         self.uploads += other.uploads
+
+    def without(self, image_ids: Set[str]) -> "Batch":
+        return Batch(
+            [record for record in self.records if record.image_id not in image_ids],
+            [source for source in self.sources if source[0] not in image_ids],
+            [upload for upload in self.uploads if upload.image_id not in image_ids],
+        )
 
     def __len__(self) -> int:
         return len(self.records) + len(self.sources) + len(self.uploads)

@@ -70,7 +70,7 @@ class Database:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with ExitStack() as held:
             held.enter_context(_folder_lock(folder, alone))
-            _require_room(folder)
+            require_room(folder)
             # With read-ahead, a random read that misses waits for a whole window of other records.
             self._read_ahead = scan or not paging.CAN_PREFETCH
             self._env = lmdb.open(
@@ -234,10 +234,19 @@ def _is_full(folder: Path) -> bool:
     return room < _NEARLY_FULL
 
 
-def _require_room(folder: Path) -> None:
+def require_room(folder: Path) -> None:
     """LMDB maps a new lock file before it has blocks, and a full disk would then kill us."""
     if not (folder / "lock.mdb").exists() and _is_full(folder):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def sync_folder(folder: Path) -> None:
+    """Makes a rename in it durable."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager

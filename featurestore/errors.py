@@ -31,5 +31,9 @@ class UploadLimit(StoreError):
     """Uploads would take more than the bytes allowed them. Nothing of that write was kept."""
 
 
+class PhotoDeleted(StoreError):
+    """A delete overtook this upload. Nothing of that write was kept."""
+
+
 class StoreBusy(StoreError):
     """Compacting in place needs the store to itself."""

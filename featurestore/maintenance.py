@@ -1,6 +1,5 @@
 """Merging and compacting whole stores. Each works on one snapshot."""
 
-import os
 import shutil
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
@@ -10,7 +9,14 @@ from tempfile import TemporaryDirectory
 
 from featurestore.batch import Batch, KeptUpload, Record
 from featurestore.codec import unseal
-from featurestore.database import DATA_FILE, INDEX_FOLDER, Database, connect, store_errors
+from featurestore.database import (
+    DATA_FILE,
+    INDEX_FOLDER,
+    Database,
+    connect,
+    store_errors,
+    sync_folder,
+)
 from featurestore.errors import StoreError
 from featurestore.store import FeatureStore
 from featurestore.tables import View
@@ -88,11 +94,7 @@ def _rewrite(
 
 def _move_data(work: Path, folder: Path) -> None:
     (work / DATA_FILE).replace(folder / DATA_FILE)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    sync_folder(folder)
 
 
 def _copy(

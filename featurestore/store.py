@@ -23,7 +23,7 @@ Item = TypeVar("Item")
 
 # Long jobs go a page to a transaction: others wait for one, and a snapshot stops page reuse.
 _PAGE = 256
-_RENEWAL_SECONDS = 1.0
+RENEWAL_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,8 @@ class FeatureStore:
     Reading features or a kept photo may raise `DamagedRecord`. `scan` suits reading the whole
     store rather than random photos; a process's first `FeatureStore` on a folder decides.
     """
+
+    remote = False
 
     def __init__(
         self, path: str | os.PathLike[str], create: bool = True, *, scan: bool = False
@@ -105,8 +107,9 @@ class FeatureStore:
         return next((model for model, own in models if own == role), None)
 
     def fingerprints(self, image_ids: Iterable[str]) -> list[set[str]]:
+        """Of each photo's records. A damaged reading counts as none, so that a job replaces it."""
         photos = list(map(make_key, image_ids))
-        return self.database.read(lambda view: list(map(view.fingerprints, photos)))
+        return self.database.read(lambda view: list(map(view.sound_fingerprints, photos)))
 
     def sources_at(self, locations: Iterable[str]) -> list[tuple[str, Source] | None]:
         """For each location, the photo that was last found there."""
@@ -115,6 +118,9 @@ class FeatureStore:
 
     def sources_of(self, image_id: str) -> list[Source]:
         return self.database.read(lambda view: view.sources_of(make_key(image_id)))
+
+    def holds(self, image_id: str) -> bool:
+        return bool(self.models_of(image_id) or self.sources_of(image_id))
 
     def named(self, name: str) -> list[str]:
         """The ids of the photos with that corpus name, or else of the one at that location."""
@@ -211,7 +217,7 @@ class FeatureStore:
                 writer.set_upload(photo, entry._replace(time=now))
 
         last = self.upload_time(image_id)
-        if last is not None and now - last > _RENEWAL_SECONDS:  # a busy photo must not cost a sync
+        if last is not None and now - last > RENEWAL_SECONDS:  # a busy photo must not cost a sync
             self.database.write(stamp)
 
     def delete(self, *image_ids: str) -> bool:

@@ -14,7 +14,7 @@ from xxhash import xxh3_128_digest
 from featurestore import codec
 from featurestore.codec import ID_SIZE, PackedSource
 from featurestore.errors import DamagedRecord
-from featurestore.records import Source
+from featurestore.records import OCR, Source
 
 TOTALS = b"totals"
 SEQUENCE = struct.Struct(">Q")  # big-endian, so that keys sort as numbers
@@ -94,6 +94,17 @@ class View:
 
     def fingerprints(self, photo: bytes) -> set[str]:
         return {suffix.hex() for suffix in self.suffixes(self.tables.features, photo)}
+
+    def sound_fingerprints(self, photo: bytes) -> set[str]:
+        """Less the damaged readings. Arrays are too large to check on the way."""
+        models, roles = self.fingerprints(photo), self.totals().roles
+        for model in [model for model in models if roles.get(model) == OCR]:
+            key = photo + bytes.fromhex(model)
+            try:
+                codec.check_seal(key, self.txn.get(key, b"", db=self.tables.features))
+            except DamagedRecord:
+                models.remove(model)
+        return models
 
     def photos(self, start: bytes = b"") -> Iterator[tuple[bytes, set[str]]]:
         """Each photo with its fingerprints."""

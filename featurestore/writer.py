@@ -26,6 +26,11 @@ LOGGED_COMMITS = 1 << 18
 NONCE_SIZE = 8
 
 
+def check_upload_limit(used: int, limit: int | None) -> None:
+    if limit is not None and used > limit:
+        raise UploadLimit(f"the store's limit of {limit} bytes for uploads is reached")
+
+
 class Writer(View):
     """Call `finish` last."""
 
@@ -43,8 +48,8 @@ class Writer(View):
         before = self._totals.upload_bytes
         for upload in batch.uploads:
             self._put_upload(upload, upload.temporary and upload.image_id not in held)
-        if upload_limit is not None and self._totals.upload_bytes > max(before, upload_limit):
-            raise UploadLimit(f"the store's limit of {upload_limit} bytes for uploads is reached")
+        if self._totals.upload_bytes > before:
+            check_upload_limit(self._totals.upload_bytes, upload_limit)
         for image_id, source in batch.sources:
             self._put_source(image_id, source)
         permanent = {image_id for image_id, _ in batch.sources}

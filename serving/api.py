@@ -1,6 +1,7 @@
 """The routes."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 from typing import Annotated
 
@@ -8,6 +9,7 @@ from fastapi import FastAPI, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from prometheus_client.core import Metric
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
@@ -17,16 +19,15 @@ from serving.config import ServerConfig
 from serving.errors import EXPECTED, Reply, error_reply
 from serving.front import Front
 from serving.guard import require_full
-from serving.metrics import Metrics, Scraper
+from serving.metrics import Metrics, Scrape
 from serving.service import Service, in_full
 
 MAX_HITS = 1000
+Counts = Callable[[], Awaitable[list[Metric]]]  # gathers every replica's metrics
 IdOrName = Annotated[str, Path(description="A photo's id, or its corpus name.")]
 
 
-def create_app(
-    service: Service, config: ServerConfig, metrics: Metrics, scraper: Scraper
-) -> ASGIApp:
+def create_app(service: Service, config: ServerConfig, metrics: Metrics, counts: Counts) -> ASGIApp:
     failures = (*EXPECTED, RequestValidationError, HTTPException, Exception)
     app = FastAPIOffline(
         title="signqa",
@@ -43,7 +44,7 @@ def create_app(
     _add_answers(app, service)
     _add_images(app, service)
     add_chat(app, service)
-    _add_monitoring(app, scraper)
+    _add_monitoring(app, service, counts)
     app.router.routes.extend(page.routes())
     parsed = (schemas.Query, schemas.Queries, schemas.PhotoFields, Chat)
     openapi.complete(app, parsed, needs_key=bool(config.keys))
@@ -116,7 +117,7 @@ def _add_images(app: FastAPI, service: Service) -> None:
         return Reply({"results": [hit.to_json() for hit in await service.search(q, limit)]})
 
 
-def _add_monitoring(app: FastAPI, scraper: Scraper) -> None:
+def _add_monitoring(app: FastAPI, service: Service, counts: Counts) -> None:
     @app.get("/v1/access")
     async def access(request: Request) -> schemas.Rights:
         """What the request's key may do."""
@@ -129,11 +130,12 @@ def _add_monitoring(app: FastAPI, scraper: Scraper) -> None:
 
     @app.get("/readyz")
     async def readiness() -> schemas.Status:
-        """The server can answer. Its port is open only while the models are loaded."""
+        """The server can answer. Until every stage is warm, nothing replies here."""
         return schemas.Status(status="ready")
 
     @app.get("/metrics", response_class=Response)
     async def prometheus_metrics(request: Request) -> Response:
-        """Metrics in Prometheus's text format, summed over all replicas."""
+        """Metrics in Prometheus's text format, of all replicas."""
         require_full(request.auth, "read the metrics")
-        return Response(await asyncio.to_thread(scraper.text), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        scrape = Scrape(await counts(), service.store, service.lineup)
+        return Response(await asyncio.to_thread(scrape.text), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -112,10 +112,10 @@ class ModelList(schemas.Strict):
 
 
 def add_chat(app: FastAPI, service: Service) -> None:
-    cards = {
-        name: ModelCard(id=name, created=int(time.time()), fingerprint=own.answerer.fingerprint)
-        for name, own in service.models.by_name.items()
-    }
+    started = int(time.time())
+
+    def model_card(name: str) -> ModelCard:
+        return ModelCard(id=name, created=started, fingerprint=service.card(name).fingerprint)
 
     @app.post(
         "/v1/chat/completions",
@@ -136,13 +136,12 @@ def add_chat(app: FastAPI, service: Service) -> None:
     @app.get("/v1/models")
     async def list_models() -> ModelList:
         """The answerers that `model` can name."""
-        return ModelList(data=list(cards.values()))
+        return ModelList(data=list(map(model_card, service.lineup.answerers)))
 
     @app.get("/v1/models/{model}")
     async def get_model(model: str) -> ModelCard:
         """One answerer."""
-        service.check_model(model)
-        return cards[model]
+        return model_card(model)
 
 
 def _question_and_image(messages: list[ChatMessage]) -> tuple[str, str]:

@@ -1,17 +1,13 @@
 """`signqa serve`."""
 
-import re
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from serving.config import ASK_KEY_VARIABLE, DEFAULT_MODEL, KEY_VARIABLE, Keys, ServerConfig
+from serving.config import ASK_KEY_VARIABLE, DEFAULTS, KEY_VARIABLE, Keys
 from signqa.cli import options
 from signqa.errors import BadSetting
 from signqa.settings import Settings
-
-_SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def _option(name: str, metavar: str | None, help: str, **more: Any) -> Any:
@@ -44,6 +40,17 @@ MaxWait = Annotated[
     str, _option("max-wait", "TIME", "Refuse questions that would queue for longer than this.")
 ]
 Timeout = Annotated[str, _option("timeout", "TIME", "Every request's deadline.")]
+SharedStore = Annotated[
+    str | None,
+    _option("shared-store", "URL", "Keep photos in object storage, with SIGNQA_CATALOG."),
+]
+CacheSize = Annotated[str, _option("cache-size", "SIZE", "The room for a shared store's cache.")]
+Split = Annotated[
+    bool, _option("split", None, "Run detection, encoding and decoding as deployments apart.")
+]
+MaxReplicas = Annotated[
+    int, _option("max-replicas", "N", "With --split, let each of those grow to this.", min=1)
+]
 Replicas = Annotated[int, _option("replicas", "N", "Processes that share the port.", min=1)]
 RayAddress = Annotated[
     str | None,
@@ -67,58 +74,41 @@ def serve(
     no_auth: NoAuth = False,
     allow_host: AllowedHosts = None,
     retention: Retention = None,
-    store_limit: StoreLimit = "10GB",
-    max_wait: MaxWait = "200ms",
-    timeout: Timeout = "120s",
+    store_limit: StoreLimit = DEFAULTS["store_limit"],
+    max_wait: MaxWait = DEFAULTS["max_wait"],
+    timeout: Timeout = DEFAULTS["timeout"],
+    shared_store: SharedStore = None,
+    cache_size: CacheSize = DEFAULTS["cache_size"],
     replicas: Replicas = 1,
+    split: Split = False,
+    max_replicas: MaxReplicas = 1,
     ray_address: RayAddress = None,
 ) -> None:
     """Answer questions over HTTP until Ctrl-C or SIGTERM."""
     from serving.launcher import launch
+    from serving.options import Options
 
-    config = ServerConfig(
+    given = Options(
+        model=tuple(model or ()),
+        no_auth=no_auth,
+        allow_host=tuple(allow_host or ()),
+        retention=retention,
+        store_limit=store_limit,
+        max_wait=max_wait,
+        timeout=timeout,
+        shared_store=shared_store,
+        cache_size=cache_size,
+    )
+    if max_replicas > 1 and not split:
+        raise BadSetting("--max-replicas needs --split")
+    config = given.config(
+        settings,
+        Keys.of(api_key or [], ask_key or []),
         host=host,
         port=port,
-        settings=settings,
-        models=_models(model or []),
-        keys=Keys.of(api_key or [], ask_key or []),
-        no_auth=no_auth,
-        allowed_hosts=tuple(allow_host or ()),
-        retention=None if retention is None else _seconds("--retention", retention, bare=False),
-        store_limit=_size(store_limit),
-        max_wait=_seconds("--max-wait", max_wait),
-        timeout=_seconds("--timeout", timeout),
         replicas=replicas,
+        split=split,
+        max_replicas=max_replicas,
         ray_address=ray_address,
     )
     raise typer.Exit(launch(config))
-
-
-def _models(pairs: list[str]) -> dict[str, Path]:
-    models: dict[str, Path] = {}
-    for pair in pairs:
-        if not (match := re.fullmatch(r"([\w.-]{1,64})=(.+)", pair, re.ASCII)):
-            raise BadSetting(f"--model takes NAME=BUNDLE, not {pair!r}")
-        if match[1] in (DEFAULT_MODEL, *models):
-            raise BadSetting(f"--model {pair}: there is a model of that name already")
-        models[match[1]] = Path(match[2]).expanduser().absolute()
-    return models
-
-
-def _seconds(option: str, text: str, bare: bool = True) -> float:
-    """`bare` allows a number alone. A retention of 30, meant as days, must not delete at once."""
-    match = re.fullmatch(r"(\d{0,9}\.?\d{1,9}) ?(ms|[smhdw]?)", text, re.ASCII)
-    if not match or not float(match[1]) or not (bare or match[2]):
-        raise BadSetting(f"{option} takes a time such as 90s, 15m, 12h or 30d, not {text!r}")
-    return float(match[1]) * _SECONDS[match[2]]
-
-
-def _size(text: str) -> int:
-    from pydantic import ByteSize, TypeAdapter
-
-    try:
-        if not re.fullmatch(r"\d*\.?\d+ ?([kmgt]i?)?b?", text, re.ASCII | re.IGNORECASE):
-            raise ValueError(text)
-        return int(TypeAdapter(ByteSize).validate_python(text.lower().removesuffix("b") + "b"))
-    except ValueError as error:
-        raise BadSetting(f"--store-limit takes a size such as 10GB, not {text!r}") from error

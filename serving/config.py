@@ -15,6 +15,7 @@ from signqa.settings import Settings
 DRAIN_SECONDS = 30
 DEFAULT_MODEL = "signqa"
 KEY_VARIABLE, ASK_KEY_VARIABLE = "SIGNQA_API_KEY", "SIGNQA_ASK_KEY"
+DEFAULTS = {"store_limit": "10GB", "max_wait": "200ms", "timeout": "120s", "cache_size": "4GB"}
 
 Access = Literal["full", "ask"]
 
@@ -59,10 +60,8 @@ def _hash(key: str) -> bytes:
 class ServerConfig:
     """Times are in seconds. Without `ray_address`, the server starts a Ray of its own."""
 
-    host: str
-    port: int
     settings: Settings
-    models: Mapping[str, Path]
+    models: Mapping[str, Path | None]
     keys: Keys
     no_auth: bool
     allowed_hosts: tuple[str, ...]
@@ -70,8 +69,19 @@ class ServerConfig:
     store_limit: int
     max_wait: float
     timeout: float
-    replicas: int
-    ray_address: str | None
+    shared_store: str | None
+    cache_size: int
+    host: str = "127.0.0.1"
+    port: int = 8000
+    replicas: int = 1
+    split: bool = False
+    max_replicas: int = 1
+    ray_address: str | None = None
+
+    @property
+    def has_own_models(self) -> bool:
+        """Whether any model may decode, or take more of a photo than its text."""
+        return bool(self.settings.answerer or self.models or self.settings.captioner)
 
     @property
     def url(self) -> str:

@@ -1,76 +1,64 @@
-"""The Serve deployment: every stage in each replica, which takes HTTP on the server's port.
-
-Serve's proxy, or a handle call, costs more than answering a question. Serve's direct ingress has
-neither, but binds without SO_REUSEADDR: a restarted replica finds the port held by its old
-connections, and Serve then gives that port up for good. So the replica runs uvicorn itself.
-"""
+"""The placement for one machine: every stage in each replica, which takes HTTP itself."""
 
 import asyncio
 import gc
 import sys
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-import uvicorn
 from ray import serve
 
+from serving import stores
 from serving.api import create_app
 from serving.config import DRAIN_SECONDS, ServerConfig
-from serving.metrics import Metrics, Scraper, share_through
+from serving.local_stages import LocalStages
+from serving.metrics import Metrics, read_folder, share_through
 from serving.models import Models
 from serving.private_ray import keep_replica_on_loopback
-from serving.protocol import Protocol
 from serving.service import Service
-from serving.sockets import listen
-from serving.upkeep import start_upkeep
+from serving.web_server import Listening
+from signqa.lazy import Lazy
 
 # How long a thread may keep the interpreter from one that waits. The default is 5 ms, and a
 # question needs it dozens of times.
 _SWITCH_SECONDS = 0.001
 
+# What every deployment of ours has in common.
+OPTIONS: dict[str, Any] = {
+    # The gates do the refusing, and all queueing is in the stages, where it fills batches.
+    "max_ongoing_requests": 1 << 16,
+    "max_constructor_retry_count": 3,
+    "health_check_period_s": 2,
+    "graceful_shutdown_wait_loop_s": 0.1,
+    "graceful_shutdown_timeout_s": DRAIN_SECONDS + 5,
+}
 
-class Replica:
+
+def on_node(node_id: str) -> dict[str, Any]:
+    """Actor options. Replicas that can run nowhere else must not wait for a free CPU there."""
+    return {"num_cpus": 0, "label_selector": {"ray.io/node-id": node_id}}
+
+
+def settle() -> None:
+    """Call it once a replica has loaded everything."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.freeze()  # or each full collection would stall every request to walk Ray's modules
+
+
+class Replica(Listening):
     async def __init__(self, config: ServerConfig, counts: Path) -> None:  # type: ignore[misc]
         """Serve awaits this. `counts` is the folder where all replicas keep their metrics."""
-        self._http: tuple[uvicorn.Server, asyncio.Task[None]] | None = None
         keep_replica_on_loopback()
-        models = await asyncio.to_thread(Models, config)
         share_through(counts)
         metrics = Metrics()
-        service = Service(models, metrics, config.max_wait)
-        start_upkeep(models.pipeline, config.retention)
-        server = uvicorn.Server(
-            uvicorn.Config(
-                create_app(service, config, metrics, Scraper(counts, models)),
-                http=Protocol,
-                lifespan="off",
-                ws="none",
-                proxy_headers=False,
-                server_header=False,
-                backlog=4096,
-                access_log=False,
-                log_config=None,
-                log_level="error",
-                # Longer than clients keep idle connections, so they never reuse one as it closes.
-                timeout_keep_alive=90,
-                timeout_graceful_shutdown=DRAIN_SECONDS,
-            )
-        )
-        sys.setswitchinterval(_SWITCH_SECONDS)
-        gc.freeze()  # or each full collection would stall every request to walk Ray's modules
-        listener = listen(config.host, config.port, shared=config.replicas > 1)
-        self._http = server, asyncio.create_task(server.serve([listener]))
-
-    async def check_health(self) -> None:
-        """Serve replaces the replica if this raises."""
-        if self._http is None or self._http[1].done():
-            raise RuntimeError("the HTTP server has stopped")
-
-    async def __del__(self) -> None:
-        """Serve awaits this before it ends the replica."""
-        if self._http is not None:
-            server, serving = self._http
-            server.should_exit = True
-            await serving
+        store = Lazy(partial(stores.open_store, config, metrics.cache_fills.inc))
+        stages = LocalStages(await asyncio.to_thread(Models, config, store), metrics)
+        service = Service(stages, store(), metrics, config)
+        stores.start_upkeep(store(), config.retention)
+        app = create_app(service, config, metrics, partial(asyncio.to_thread, read_folder, counts))
+        settle()
+        self._listen(app, config)
 
 
 def application(config: ServerConfig, node_id: str, counts: Path) -> serve.Application:
@@ -79,13 +67,7 @@ def application(config: ServerConfig, node_id: str, counts: Path) -> serve.Appli
         Replica,
         name="signqa",
         num_replicas=config.replicas,
-        # They can run nowhere else, so they must not wait for a free CPU there.
-        ray_actor_options={"num_cpus": 0, "label_selector": {"ray.io/node-id": node_id}},
-        # Requests do not pass Serve's router, but `serve.batch` warns if its batches exceed this.
-        max_ongoing_requests=1 << 16,
-        max_constructor_retry_count=3,
-        health_check_period_s=2,
-        graceful_shutdown_wait_loop_s=0.1,
-        graceful_shutdown_timeout_s=DRAIN_SECONDS + 5,
+        ray_actor_options=on_node(node_id),
+        **OPTIONS,
     )
     return deployment.bind(config, counts)

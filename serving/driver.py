@@ -16,6 +16,7 @@ from ray import serve
 from serving import private_ray
 from serving.config import ServerConfig, ServerError
 from serving.deployment import application
+from serving.split import app as split
 from signqa.cli.output import print_error
 
 _NODE_CHECK_SECONDS = 2
@@ -42,7 +43,9 @@ def _interrupt_at_end_of_input() -> None:
 
 def _connect(config: ServerConfig) -> None:
     address = config.ray_address
-    options = {"address": address} if address else private_ray.init_options(Path.cwd())
+    options = (
+        {"address": address} if address else private_ray.init_options(Path.cwd(), config.split)
+    )
     try:
         ray.init(logging_level=logging.ERROR, **options)
     except Exception as error:  # Ray's errors here share no base class
@@ -57,7 +60,7 @@ def _serve(config: ServerConfig, counts: Path) -> None:
     # A Serve that is running already keeps its own proxies and settings.
     serve.start(proxy_location="Disabled", logging_config=quiet)
     try:
-        app = application(config, node, counts)
+        app = split.application(config, node) if config.split else application(config, node, counts)
         serve.run(app, name=name, route_prefix=None, logging_config=quiet)
         print(f"Serving on {config.url} (API reference: {config.url}/docs)", flush=True)
         while _is_alive(node):

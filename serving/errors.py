@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
-from featurestore.errors import StoreError, StoreFull, UploadLimit
+from featurestore.errors import PhotoDeleted, StoreError, StoreFull, UploadLimit
 from signqa.errors import (
     AmbiguousName,
     BadImage,
@@ -51,6 +51,10 @@ class DeadlineExceeded(SignqaError):
     """The request's time ran out."""
 
 
+class Unavailable(SignqaError):
+    """A deployment has no replica that could finish the work."""
+
+
 class Overloaded(SignqaError):
     """A queue is full. It should have room in `retry_after` seconds."""
 
@@ -77,6 +81,8 @@ _KINDS: dict[type[Exception], tuple[int, str]] = {
     BodyTooLarge: (413, "body_too_large"),
     ModelFailure: (500, "model_failure"),
     DeadlineExceeded: (504, "deadline_exceeded"),
+    Unavailable: (503, "unavailable"),
+    PhotoDeleted: (409, "deleted"),
     StoreFull: (507, "store_full"),
     UploadLimit: (507, "store_full"),
     StoreError: (500, "store_error"),

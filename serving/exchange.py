@@ -23,6 +23,11 @@ _REQUEST_ID = re.compile(rb"[\w.:-]{1,128}")
 timings: ContextVar[dict[str, float]] = ContextVar("timings")
 
 
+def note_time(place: str, seconds: float) -> None:
+    spent = timings.get()
+    spent[place] = max(spent.get(place, 0), seconds)
+
+
 class BodyMemory:
     """Counts bytes as they arrive, so a client cannot take room just by announcing a body."""
 

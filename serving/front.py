@@ -34,6 +34,10 @@ class Front:
         self._memory = BodyMemory(metrics)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":  # Serve's proxy also passes on the lifespan, and WebSockets
+            if scope["type"] == "lifespan":
+                await self._app(scope, receive, send)
+            return
         exchange = Exchange(scope, receive, send, self._memory)
         try:
             try:

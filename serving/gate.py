@@ -53,12 +53,13 @@ class Gate:
         *,
         floor: int,
         burst: int = 0,
+        on_refusal: Callable[[str], None] = lambda _: None,
     ) -> None:
         self.inside = 0
         self._name, self._wait, self._max_wait = name, wait, max_wait
         self._floor, self._burst, self._allowance = floor, burst, burst
         self._last_crowded, self._refused = -math.inf, 0
-        self._rejections = metrics.rejections.labels(name)
+        self._rejections, self._on_refusal = metrics.rejections.labels(name), on_refusal
 
     def check(self) -> bool:
         """Raises `Overloaded` as `enter` would. True if only the burst allowance has room."""
@@ -74,6 +75,7 @@ class Gate:
             return True
         self._refused += 1
         self._rejections.inc()
+        self._on_refusal(self._name)
         raise Overloaded(self._name, max(1, math.ceil(wait - self._max_wait)))
 
     @contextmanager

@@ -7,13 +7,12 @@ this process is killed.
 
 import os
 import pickle
-import socket
 import subprocess
 import sys
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import psutil
 
@@ -22,7 +21,10 @@ from serving.config import ASK_KEY_VARIABLE, KEY_VARIABLE, ServerConfig, ServerE
 from serving.models import Models
 from serving.signals import on_stop
 from serving.sockets import listen, on_loopback
+from serving.stores import open_store
 from signqa.cli.output import print_error
+from signqa.lazy import Lazy
+from signqa.ray_address import check_address
 
 # Metrics are mapped files, and to write to one on a full disk would kill the replica.
 _IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
@@ -64,21 +66,12 @@ def _check(config: ServerConfig) -> None:
             f"{config.host} is open to other machines: set {KEY_VARIABLE} or --api-key, "
             "or give --no-auth"
         )
-    if config.ray_address not in (None, "auto"):
-        _check_reachable(str(config.ray_address))
-    Models(config).pipeline.close()
+    if config.ray_address is not None:
+        check_address(config.ray_address)
+    Models(config, store := Lazy(partial(open_store, config)))
+    store().close()
     if exposed:
         print_error("warning", f"anyone who can reach {config.url} can read and change the store")
-
-
-def _check_reachable(ray_address: str) -> None:
-    try:
-        parts = urlsplit(f"//{ray_address}")
-        if not parts.hostname or not parts.port:
-            raise ValueError("the address must be HOST:PORT or auto")
-        socket.create_connection((parts.hostname, parts.port), timeout=5).close()
-    except (OSError, ValueError) as error:
-        raise ServerError(f"cannot join Ray at {ray_address}: {error}") from error
 
 
 def _supervise(driver: "subprocess.Popen[bytes]", config: ServerConfig, counts: Path) -> int:

@@ -1,5 +1,6 @@
 """The settings of an embedded Ray: on loopback, behind a token, and silent to the outside."""
 
+import os
 import secrets
 import site
 import tempfile
@@ -7,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from signqa import bundle_cache
 
 # A Unix socket's path holds about 104 bytes, and Ray's own part of it takes up to 68.
 _LONGEST_PARENT = 20
@@ -26,8 +29,16 @@ def prepare(folder: Path) -> dict[str, str]:
     """Makes `folder` Ray's home, and returns the variables to set before Ray is imported."""
     # Without this file Ray probes cloud metadata addresses, even with usage statistics off.
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    aws = Path.home() / ".aws"
+    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return {
         "HOME": str(folder),
+        "XDG_CACHE_HOME": str(cache),  # where the hub's files and token are
+        bundle_cache.CACHE_VARIABLE: str(bundle_cache.cache_folder()),
+        "AWS_CONFIG_FILE": os.environ.get("AWS_CONFIG_FILE") or str(aws / "config"),
+        "AWS_SHARED_CREDENTIALS_FILE": (
+            os.environ.get("AWS_SHARED_CREDENTIALS_FILE") or str(aws / "credentials")
+        ),
         "PYTHONUSERBASE": site.getuserbase(),  # `pip install --user` is found through HOME
         "RAY_USAGE_STATS_ENABLED": "0",
         # On Linux too, this is what keeps Ray from swapping 127.0.0.1 for the LAN address.
@@ -49,7 +60,7 @@ def prepare(folder: Path) -> dict[str, str]:
 def keep_replica_on_loopback() -> None:
     """Call it in a replica's constructor, after which Serve opens a gRPC port for handle calls.
 
-    Serve binds that on every interface and has no setting for it. No handle calls our replicas.
+    Serve binds that on every interface and has no setting for it. Our handles do not use it.
     """
     from ray._common.tls_utils import add_port_to_grpc_server
     from ray.serve._private import replica
@@ -60,15 +71,15 @@ def keep_replica_on_loopback() -> None:
     vars(replica)["add_port_to_grpc_server"] = bind
 
 
-def init_options(folder: Path) -> dict[str, Any]:
+def init_options(folder: Path, split: bool) -> dict[str, Any]:
     """For `ray.init`."""
     return {
         "address": "local",  # whatever RAY_ADDRESS says
         "include_dashboard": False,
         # Ray starts an idle worker per CPU that it is told of. The replica still uses every core.
         "num_cpus": 1,
-        # Nothing of ours passes through the object store, so this is near Ray's minimum.
-        "object_store_memory": 80 << 20,
+        # Only calls between deployments use the object store. The lesser is near Ray's minimum.
+        "object_store_memory": (512 if split else 80) << 20,
         "_node_ip_address": "127.0.0.1",
         "_temp_dir": str(folder),
     }

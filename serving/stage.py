@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Generic, TypeVar
 
 from ray import serve
 
-from serving.exchange import timings
+from serving.exchange import note_time
 from serving.gate import Pace
 from serving.metrics import Metrics
 from serving.threads import background_pool
@@ -28,7 +29,25 @@ class _Job(Generic[Item]):
     started: float = 0.0
 
 
-class Stage(Generic[Item, Result]):
+class Metered(ABC, Generic[Item, Result]):
+    """Work that knows its pace, and how much of it is waiting."""
+
+    def __init__(self, pace: Pace) -> None:
+        self.pace, self._pending = pace, 0
+
+    def backlog(self) -> float:
+        """The seconds that the items now waiting or running should take."""
+        return self._pending * self.pace.seconds_per_item
+
+    async def __call__(self, item: Item) -> Result:
+        return unwrap((await self.together([item]))[0])
+
+    @abstractmethod
+    async def together(self, items: Sequence[Item]) -> list[Result | SignqaError]:
+        """Several items for the price of queueing one."""
+
+
+class Stage(Metered[Item, Result]):
     """Never waits to fill a batch: a batch is whatever arrived while its threads were busy.
 
     The threads are its own, so a cheap stage never queues behind a costly one. `run` returns an
@@ -47,8 +66,8 @@ class Stage(Generic[Item, Result]):
         threads: int,
         background: bool = False,
     ) -> None:
-        self.pace = pace
-        self._name, self._pending = name, 0
+        super().__init__(pace)
+        self._name, self._batch_size = name, batch_size
         self._pending_gauge = metrics.pending.labels(name)
         pool = background_pool(threads, name) if background else ThreadPoolExecutor(threads, name)
         sizes, seconds = metrics.batch_size.labels(name), metrics.stage_seconds.labels(name)
@@ -75,15 +94,12 @@ class Stage(Generic[Item, Result]):
             max_batch_size=batch_size, batch_wait_timeout_s=0, max_concurrent_batches=threads
         )(run_batch)
 
-    def backlog(self) -> float:
-        """The seconds that the items now waiting or running should take."""
-        return self._pending * self.pace.seconds_per_item
-
-    async def __call__(self, item: Item) -> Result:
-        return unwrap((await self.together([item]))[0])
+    def fullness(self) -> float:
+        """The items waiting or running, counted in full batches."""
+        return self._pending / self._batch_size
 
     async def together(self, items: Sequence[Item]) -> list[Result | SignqaError]:
-        """Several items for the price of queueing one. They count as one towards `batch_size`."""
+        """They count as one towards `batch_size`."""
         job = _Job(items, time.perf_counter())
         self._count(len(items))
         try:
@@ -91,9 +107,8 @@ class Stage(Generic[Item, Result]):
         finally:
             self._count(-len(items))
             job.items = ()  # a cancelled job stays in Serve's queue until its turn
-        spent = timings.get()
-        spent["queue"] = max(spent.get("queue", 0), job.started - job.queued)
-        spent[self._name] = max(spent.get(self._name, 0), time.perf_counter() - job.started)
+        note_time("queue", job.started - job.queued)
+        note_time(self._name, time.perf_counter() - job.started)
         return outcomes
 
     def _count(self, change: int) -> None:

@@ -16,6 +16,10 @@ from signqa.runtime import Runtime
 from signqa.settings import Settings
 
 OnText = Callable[[str], None]
+NO_CAPTIONER = (
+    "no captioning model is built in: make one with `signqa train hstfg` or "
+    "`signqa train phonostfg`, then pass --captioner DIR"
+)
 
 
 class BatchAnswerer(Protocol):
@@ -95,9 +99,6 @@ def _open(name: str, *arguments: object) -> AnyAnswerer:
 
 def open_captioner(path: Path | None, runtime: Runtime) -> Captioner:
     if path is None:
-        raise NoModel(
-            "no captioning model is built in: make one with `signqa train hstfg` "
-            "(or `phonostfg`) and `signqa export`, then pass --captioner DIR"
-        )
+        raise NoModel(NO_CAPTIONER)
     captioner: Captioner = resolve_name("signqa.captioning.captioner:Captioner")(path, runtime)
     return captioner

@@ -10,9 +10,9 @@ from functools import partial
 
 from featurestore.batch import Batch
 from featurestore.codec import Arrays, is_image_id
-from featurestore.errors import DamagedRecord, StoreFull, UploadLimit
+from featurestore.errors import DamagedRecord, PhotoDeleted, StoreFull, UploadLimit
+from featurestore.interface import PhotoStore, side_by_side
 from featurestore.records import WORDS, Reading
-from featurestore.store import FeatureStore
 from signqa import images
 from signqa.batching import attempt, map_valid, run_isolated
 from signqa.claims import Claims
@@ -36,6 +36,7 @@ class Upload:
 
     data: bytes = field(repr=False)
     keep: bool = True
+    received: float = field(default_factory=time.time, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -63,28 +64,30 @@ class _Pending:
     data: bytes = field(repr=False)
     memory: int  # the file and its decoded pixels
     save: _Save
+    received: float
 
 
 class CachedReader:
     """Thread-safe. A result that says it is stored is returned only once it is committed."""
 
     def __init__(
-        self, store: FeatureStore, reader: TextReader, role: str, upload_limit: int | None
+        self,
+        store: PhotoStore,
+        reader: TextReader,
+        role: str,
+        upload_limit: int | None,
+        group: int = GROUP_PHOTOS,
     ) -> None:
         self._store = store
         self._reader = reader
         self._role = role
+        self._group = group
         self._upload_limit = upload_limit
         self._stored = StoredPhotos(store, reader.fingerprint, role)
         self._claims = Claims()
 
     def lookup(self, reference: str) -> ReadResult:
         return self._stored.lookup(reference)
-
-    def already_read(self, upload: Upload) -> ReadResult | None:
-        """None if there is anything to read or write. Raises for a file that is no photo."""
-        found = self._triage(upload)
-        return found if isinstance(found, ReadResult) else None
 
     def stream(self, photos: Iterable[PhotoInput]) -> Iterator[Outcome]:
         """An outcome per photo, in order, holding one group in memory at a time."""
@@ -96,7 +99,7 @@ class CachedReader:
             if isinstance(item, _Pending):
                 count, memory = count + 1, memory + item.memory
             # Stored photos queue behind new ones to keep the order, but not without end.
-            full = count >= GROUP_PHOTOS or len(waiting) >= 32 * GROUP_PHOTOS
+            full = count >= self._group or len(waiting) >= 32 * self._group
             if not count or full or memory >= GROUP_BYTES:
                 yield from self._finish(waiting)
                 waiting, count, memory = [], 0, 0
@@ -109,22 +112,15 @@ class CachedReader:
             return self._recall(photo)
         if isinstance(photo, Upload):
             data, save = photo.data, _Save.AS_UPLOAD if photo.keep else _Save.NOTHING
+            received = photo.received
         else:
-            data, save = load(photo), _Save.FOR_GOOD
+            data, save, received = load(photo), _Save.FOR_GOOD, 0
         image_id = images.image_id(data)
-        found = self._stored.current(image_id)
-        if found is None or (save is _Save.AS_UPLOAD and self._needs_file(image_id)):
-            return _pending(image_id, data, save)
-        if save is _Save.AS_UPLOAD:
-            with suppress(StoreFull):
-                self._store.renew(image_id)
-        return found
+        found = self._stored.sent_again(image_id, keep=save is _Save.AS_UPLOAD)
+        return found or _pending(image_id, data, save, received)
 
     def _is_only_a_name(self, text: str) -> bool:
         return not os.path.lexists(text) and bool(self._store.named(text))
-
-    def _needs_file(self, image_id: str) -> bool:
-        return self._store.upload_time(image_id) is None and not self._store.sources_of(image_id)
 
     def _recall(self, reference: str) -> ReadResult | _Pending:
         found = self.lookup(reference)
@@ -151,7 +147,8 @@ class CachedReader:
                 if item.save is _Save.FOR_GOOD and isinstance(outcome, ReadResult):
                     batch.extend(self._batch(outcome))
             self._store.commit(batch)
-            return list(map(self._save, pending, outcomes))
+            pairs = zip(pending, outcomes, strict=True)
+            return side_by_side(self._store, lambda pair: self._save(*pair), pairs)
 
     def _read(self, files: dict[str, bytes]) -> dict[str, Outcome]:
         # Another thread may have stored some while this one waited.
@@ -165,7 +162,11 @@ class CachedReader:
             if isinstance(result, SignqaError):
                 outcomes[image_id] = result
             else:
-                outcomes[image_id] = ReadResult(image_id, result[0], cached=False, arrays=result[1])
+                reading, arrays = result
+                origins = dict.fromkeys(arrays, self._reader.words_fingerprint)
+                outcomes[image_id] = ReadResult(
+                    image_id, reading, cached=False, arrays=arrays, origins=origins
+                )
         return outcomes
 
     def _run_reader(self, pixels: Sequence[Array]) -> list[tuple[Reading, dict[str, Arrays]]]:
@@ -179,18 +180,18 @@ class CachedReader:
         if item.save is _Save.NOTHING:
             return replace(outcome, stored=self._stored.current(item.image_id) is not None)
         if item.save is _Save.AS_UPLOAD:
-            return attempt(partial(self._save_upload, item.data), outcome)
+            return attempt(partial(self._save_upload, item), outcome)
         with suppress(StoreFull):  # the id still answers, from the kept file
             self._store.commit(self._batch(outcome), existing_only=True)
         return outcome
 
-    def _save_upload(self, data: bytes, result: ReadResult) -> ReadResult:
+    def _save_upload(self, item: _Pending, result: ReadResult) -> ReadResult:
         batch = self._batch(result)
         if not self._store.sources_of(result.image_id):  # a corpus has its own copy
-            batch.add_upload(result.image_id, images.strip_location(data), time.time())
+            batch.add_upload(result.image_id, images.strip_location(item.data), item.received)
         try:
             self._store.commit(batch, upload_limit=self._upload_limit)
-        except (StoreFull, UploadLimit) as error:
+        except (StoreFull, UploadLimit, PhotoDeleted) as error:
             if self._stored.current(result.image_id) is None:
                 error.__cause__ = error.__context__ = None  # their frames hold the file
                 return replace(result, stored=False, refusal=error.with_traceback(None))
@@ -204,8 +205,8 @@ class CachedReader:
         return batch
 
 
-def _pending(image_id: str, data: bytes, save: _Save) -> _Pending:
-    return _Pending(image_id, data, len(data) + 3 * images.pixel_count(data), save)
+def _pending(image_id: str, data: bytes, save: _Save, received: float = 0) -> _Pending:
+    return _Pending(image_id, data, len(data) + 3 * images.pixel_count(data), save, received)
 
 
 def as_repeat(outcome: Outcome) -> Outcome:

@@ -10,8 +10,8 @@ from typing import NamedTuple, Protocol
 from featurestore.batch import Batch
 from featurestore.codec import Arrays
 from featurestore.errors import DamagedRecord, StoreFull
+from featurestore.interface import PhotoStore, side_by_side
 from featurestore.records import REGIONS, VIT, WORDS
-from featurestore.store import FeatureStore
 from signqa import images
 from signqa.batching import attempt, map_valid, run_isolated
 from signqa.errors import BadImage, MissingFeatures, SignqaError
@@ -41,35 +41,60 @@ def lacking(photo: ReadResult, needs: Needs) -> list[str]:
     return [role for role in needs if role != FILE and role not in photo.arrays]
 
 
-class FeatureSupply:
-    """Thread-safe. A model never gets features other than those that it was trained on."""
+class StoredFeatures:
+    """What can be had without a model. `makers` has the fingerprint of each role's model."""
 
-    def __init__(self, store: FeatureStore, models: Mapping[str, ArrayModel]) -> None:
-        self._store = store
-        self.models = models
+    def __init__(self, store: PhotoStore, makers: Mapping[str, str]) -> None:
+        self._store, self._makers = store, makers
 
     def recall(self, photo: ReadResult, needs: Needs) -> ReadResult:
-        """With whichever of the arrays the store has. Runs no model."""
-        arrays = {}
+        """With whichever of the arrays it has already, or the store has."""
+        arrays, origins = {}, {}
         for role, trained_on in needs.items():
-            model = self._maker(role, trained_on)
-            if role in photo.arrays and model:
-                arrays[role] = photo.arrays[role]
-            elif role != FILE:
-                own = model.fingerprint if model else self._store.newest(photo.image_id, role)
-                if (found := self._stored(photo.image_id, trained_on or own)) is not None:
-                    arrays[role] = found
-        return replace(photo, arrays=arrays)
+            if role == FILE:
+                continue
+            own = trained_on or self._makers.get(role) or self._store.newest(photo.image_id, role)
+            at_hand = photo.arrays.get(role) if photo.origins.get(role) == own else None
+            if own and (found := at_hand or self._stored(photo.image_id, own)) is not None:
+                arrays[role], origins[role] = found, own
+        return replace(photo, arrays=arrays, origins=origins)
+
+    def file(self, image_id: str, given: Photo | None) -> bytes | None:
+        if isinstance(given, bytes):
+            return given
+        with suppress(DamagedRecord):
+            if kept := self._store.kept_photo(image_id):
+                return kept
+        paths = [source.location for source in self._store.sources_of(image_id)]
+        for path in (given, *paths) if given else paths:
+            with suppress(BadImage):
+                # The file may have changed since it was read.
+                if Path(path).is_file() and images.image_id(data := load(path)) == image_id:
+                    return data
+        return None
+
+    def _stored(self, image_id: str, fingerprint: str | None) -> Arrays | None:
+        with suppress(DamagedRecord):
+            return self._store.get_arrays(image_id, fingerprint) if fingerprint else None
+        return None
+
+
+class FeatureSupply(StoredFeatures):
+    """Thread-safe. A model never gets features other than those that it was trained on."""
+
+    def __init__(self, store: PhotoStore, models: Mapping[str, ArrayModel]) -> None:
+        super().__init__(store, {role: model.fingerprint for role, model in models.items()})
+        self.models = models
 
     def complete(self, items: Sequence[Wanted]) -> list[ReadResult | SignqaError]:
         """Each photo with all that its model needs."""
-        photos = [self.recall(item.photo, item.needs) for item in items]
+        photos = side_by_side(self._store, lambda item: self.recall(item.photo, item.needs), items)
         files: dict[str, bytes | None] = {}
         due: dict[str, dict[str, None]] = {}  # by role, the ids in order
         for photo, (_, needs, given) in zip(photos, items, strict=True):
-            roles = [role for role in lacking(photo, needs) if self._maker(role, needs[role])]
+            roles = [role for role in lacking(photo, needs) if self._can_make(role, needs[role])]
             if (roles or FILE in needs) and files.get(photo.image_id) is None:
-                files[photo.image_id] = self._file(photo.image_id, given)
+                files[photo.image_id] = self.file(photo.image_id, given)
             for role in roles if files.get(photo.image_id) else ():
                 due.setdefault(role, {})[photo.image_id] = None
         made = self._make(due, files)
@@ -78,7 +103,8 @@ class FeatureSupply:
             photo, needs = pair[0], pair[1].needs
             arrays = dict(photo.arrays)
             for role in lacking(photo, needs):
-                own = made.get((photo.image_id, role)) if self._maker(role, needs[role]) else None
+                mine = self._can_make(role, needs[role])
+                own = made.get((photo.image_id, role)) if mine else None
                 if isinstance(own, SignqaError):
                     raise own
                 arrays[role] = own or self._stand_in(photo.image_id, role, needs[role])
@@ -103,37 +129,17 @@ class FeatureSupply:
                 self._store.commit(batch, existing_only=True)
         return made
 
-    def _maker(self, role: str, trained_on: str | None) -> ArrayModel | None:
-        model = self.models.get(role)
-        return model if model and trained_on in (None, model.fingerprint) else None
-
-    def _stored(self, image_id: str, fingerprint: str | None) -> Arrays | None:
-        with suppress(DamagedRecord):
-            return self._store.get_arrays(image_id, fingerprint) if fingerprint else None
-        return None
+    def _can_make(self, role: str, trained_on: str | None) -> bool:
+        return role in self._makers and trained_on in (None, self._makers[role])
 
     def _stand_in(self, image_id: str, role: str, trained_on: str | None) -> Arrays:
         """Without the photo's file, a model that takes any features gets the newest."""
         if not trained_on and (found := self._stored(image_id, self._store.newest(image_id, role))):
             return found
-        if self._maker(role, trained_on):
+        if self._can_make(role, trained_on):
             raise MissingFeatures(
                 f"the store has neither this photo's {role} features nor its file: "
                 "give the photo, or run `signqa precompute --backfill`"
             )
         origin = f"used in training ({trained_on[:12]})" if trained_on else "that makes them"
         raise MissingFeatures(f"{role} features are needed: pass the {_OPTIONS[role]} {origin}")
-
-    def _file(self, image_id: str, given: Photo | None) -> bytes | None:
-        if isinstance(given, bytes):
-            return given
-        with suppress(DamagedRecord):
-            if kept := self._store.kept_photo(image_id):
-                return kept
-        paths = [source.location for source in self._store.sources_of(image_id)]
-        for path in (given, *paths) if given else paths:
-            with suppress(BadImage):
-                # The file may have changed since it was read.
-                if Path(path).is_file() and images.image_id(data := load(path)) == image_id:
-                    return data
-        return None

@@ -1,10 +1,11 @@
 """Photo and question in, answer out. The commands and the server are built on these steps."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import asdict, replace
 from typing import Any, Self
 
+from featurestore.interface import PhotoStore
 from featurestore.records import CROP, OCR, REGIONS, VIT, WORDS
 from featurestore.store import FeatureStore
 from signqa.answerers import (
@@ -20,6 +21,7 @@ from signqa.cached_reader import GROUP_PHOTOS, CachedReader, PhotoInput, Stored,
 from signqa.errors import SignqaError
 from signqa.feature_supply import ArrayModel, FeatureSupply, Wanted
 from signqa.features import Needs
+from signqa.graph import photos_at_once
 from signqa.lazy import Lazy
 from signqa.photos import Photo
 from signqa.questions import check_question
@@ -50,22 +52,32 @@ class Pipeline:
         *,
         crop: bool = False,
         upload_limit: int | None = None,
+        open_store: Callable[[], PhotoStore] | None = None,
         **more: Any,
     ) -> None:
-        """`more` takes the other `Settings`, such as `quality` and `vision`."""
+        """`more` takes the other `Settings`, such as `quality` and `vision`.
+
+        With `open_store`, photos are kept in the store that it gives, such as a cluster's.
+        """
         settings = Settings.resolve(store, reader=reader, answerer=answerer, device=device, **more)
         self.settings, runtime = settings, settings.runtime
         self._store = Lazy(lambda: FeatureStore(settings.store))
         self._reader = Lazy(lambda: open_reader(settings.reader, runtime, settings.quality, crop))
         self._answerer = Lazy(lambda: open_answerer(settings))
         self._captioner = Lazy(lambda: open_captioner(settings.captioner, runtime))
-        self._supply = Lazy(lambda: FeatureSupply(self.store, self._array_models()))
+        kept = Lazy(open_store or self._store)
+        self._supply = Lazy(lambda: FeatureSupply(kept(), self.array_models))
+        self._array_models = Lazy(self._open_array_models)
+        self._group = Lazy(lambda: max(GROUP_PHOTOS, photos_at_once(runtime)))
         role = CROP if crop else OCR
-        self._photos = Lazy(lambda: CachedReader(self.store, self.reader, role, upload_limit))
+        self._photos = Lazy(
+            lambda: CachedReader(kept(), self.reader, role, upload_limit, self._group())
+        )
 
     @classmethod
-    def of(cls, settings: Settings, *, crop: bool = False, upload_limit: int | None = None) -> Self:
-        return cls(**asdict(settings), crop=crop, upload_limit=upload_limit)
+    def of(cls, settings: Settings, **options: Any) -> Self:
+        """`options` are the constructor's that are not settings."""
+        return cls(**asdict(settings), **options)
 
     @property
     def store(self) -> FeatureStore:
@@ -82,6 +94,11 @@ class Pipeline:
     @property
     def captioner(self) -> Captioner:
         return self._captioner()
+
+    @property
+    def array_models(self) -> dict[str, ArrayModel]:
+        """By role."""
+        return self._array_models()
 
     @property
     def supply(self) -> FeatureSupply:
@@ -101,10 +118,6 @@ class Pipeline:
     def lookup(self, reference: str) -> ReadResult:
         """A stored photo's text, by id or corpus name. Never opens a path or runs a model."""
         return self._photos().lookup(reference)
-
-    def already_read(self, upload: Upload) -> ReadResult | None:
-        """The text of an upload for which there is nothing to read or write."""
-        return self._photos().already_read(upload)
 
     def search(self, text: str, limit: int = 20) -> list[Hit]:
         """The stored photos that have every word of `text`, best first."""
@@ -128,7 +141,7 @@ class Pipeline:
         if not needs:
             yield from self.read_stream(photos)
             return
-        for group in batches(photos, GROUP_PHOTOS):
+        for group in batches(photos, self._group()):
             wanted = [
                 found if isinstance(found, SignqaError) else Wanted(found, needs, _file_of(photo))
                 for photo, found in zip(group, self.read_stream(group), strict=True)
@@ -159,10 +172,7 @@ class Pipeline:
         ]
 
     def conclude(self, prediction: Prediction, photo: ReadResult) -> Answer:
-        """Withholds an answer that is below the minimum confidence."""
-        if prediction.confidence < self.settings.min_confidence:
-            prediction = replace(prediction, answer=None, evidence=())
-        return Answer.of(prediction, photo)
+        return conclude(prediction, photo, self.settings.min_confidence)
 
     def caption(self, photo: PhotoInput) -> Caption:
         return unwrap(self.caption_batch([photo])[0])
@@ -193,7 +203,7 @@ class Pipeline:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _array_models(self) -> dict[str, ArrayModel]:
+    def _open_array_models(self) -> dict[str, ArrayModel]:
         models: dict[str, ArrayModel] = {WORDS: WordExtractor(self.reader)}
         for role, bundle in (VIT, self.settings.vision), (REGIONS, self.settings.regions):
             if bundle:
@@ -212,6 +222,13 @@ class Pipeline:
             outcome, outcomes[photo] = outcomes[photo], as_repeat(outcomes[photo])
             results.append(outcome if isinstance(outcome, SignqaError) else (outcome, question))
         return results
+
+
+def conclude(prediction: Prediction, photo: ReadResult, min_confidence: float) -> Answer:
+    """Withholds an answer that is below the minimum confidence."""
+    if prediction.confidence < min_confidence:
+        prediction = replace(prediction, answer=None, evidence=())
+    return Answer.of(prediction, photo)
 
 
 def _file_of(photo: PhotoInput) -> Photo | None:

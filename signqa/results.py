@@ -17,7 +17,8 @@ class ReadResult:
 
     `stale_model` is the fingerprint of another reader whose reading stands in for this one's.
     It is `refreshable` if the store has the photo's file. An upload that was to be stored, and
-    is not, has the reason as its `refusal`.
+    is not, has the reason as its `refusal`. `origins` has the fingerprints of `arrays` that
+    need not be fetched again.
     """
 
     image_id: str
@@ -28,6 +29,7 @@ class ReadResult:
     stored: bool = True
     refusal: StoreError | None = None
     arrays: Mapping[str, Arrays] = field(default_factory=dict, compare=False, repr=False)
+    origins: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     file: bytes | None = field(default=None, compare=False, repr=False)
 
     @property

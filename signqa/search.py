@@ -1,7 +1,7 @@
 """Finds photos by their text, on an SQLite FTS5 index that follows the store's change log."""
 
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from featurestore.changes import START, changes_after, latest_mark
 from featurestore.database import INDEX_FOLDER, store_errors
 from featurestore.errors import DamagedRecord, StoreError, StoreFull
+from featurestore.interface import PhotoStore, side_by_side
 from featurestore.maintenance import Progress
 from featurestore.records import OCR, Line
 from featurestore.store import FeatureStore
@@ -62,9 +63,7 @@ class SearchIndex:
     def search(self, text: str, limit: int = 20) -> list[Hit]:
         """Sees every commit before the call. Raises `BadQuestion`."""
         query = parse_query(text)
-        scores = self._run(partial(self._rank, query, limit))
-        hits = (self._hit(query, *found) for found in scores.items())
-        return [hit for hit in hits if hit.lines]  # it has none if it was just deleted
+        return hits(self._store, query, self._run(partial(self._rank, query, limit)))
 
     def update(self, progress: Progress = None) -> None:
         """Catches up with the store."""
@@ -89,20 +88,12 @@ class SearchIndex:
 
     def _rank(self, query: Query, limit: int, db: sqlite3.Connection) -> dict[str, float]:
         self._catch_up(db)
-        scores: dict[str, float] = {}
-        for floor, expression in query.tiers:
-            if len(scores) >= limit:
-                break
-            for photo, rank in db.execute(_BEST, (expression, min(limit + len(scores), 1 << 62))):
-                # BM25 comes negated. Squeezed below 1, it orders photos only within their tier.
-                scores.setdefault(photo.hex(), floor - rank / (1 - rank))
-        return dict(list(scores.items())[:limit])
 
-    def _hit(self, query: Query, image_id: str, score: float) -> Hit:
-        names = dict.fromkeys(source.name for source in self._store.sources_of(image_id))
-        reading = self._newest(self._store.get, image_id)
-        lines = (line for line in (reading.lines if reading else ()) if query.touches(line.text))
-        return Hit(image_id, score, tuple(names), tuple(lines))
+        def matches(expression: str, most: int) -> Iterable[tuple[str, float]]:
+            found = db.execute(_BEST, (expression, most))
+            return ((photo.hex(), -rank / (1 - rank)) for photo, rank in found)  # BM25 is negated
+
+        return best_first(query, limit, matches)
 
     def _catch_up(
         self, db: sqlite3.Connection, progress: Progress = None, afresh: bool = False
@@ -133,19 +124,46 @@ class SearchIndex:
             if row := db.execute("SELECT number FROM photos WHERE id = ?", photo).fetchone():
                 db.execute("DELETE FROM words WHERE rowid = ?", row)
                 db.execute("DELETE FROM photos WHERE number = ?", row)
-            if (found := self._newest(self._store.get_columns, image_id)) and found.texts:
+            if (found := _newest(self._store, self._store.get_columns, image_id)) and found.texts:
                 number = db.execute("INSERT INTO photos (id) VALUES (?)", photo).lastrowid
                 values = number, *columns(found.texts)
                 db.execute("INSERT INTO words (rowid, bare, marked) VALUES (?, ?, ?)", values)
             if progress:
                 progress(1)
 
-    def _newest(self, get: Callable[[str, str], Result | None], image_id: str) -> Result | None:
-        """What `get` gives for the newest reader that has read the photo."""
-        with suppress(DamagedRecord):
-            if model := self._store.newest(image_id):
-                return get(image_id, model)
-        return None
+
+def best_first(
+    query: Query, limit: int, matches: Callable[[str, int], Iterable[tuple[str, float]]]
+) -> dict[str, float]:
+    """Scores by image id. `matches` ranks below 1, so it orders photos only within their tier."""
+    scores: dict[str, float] = {}
+    for floor, expression in query.tiers:
+        if len(scores) >= limit:
+            break
+        for image_id, rank in matches(expression, min(limit + len(scores), 1 << 62)):
+            scores.setdefault(image_id, floor + rank)
+    return dict(list(scores.items())[:limit])
+
+
+def hits(store: PhotoStore, query: Query, scores: Mapping[str, float]) -> list[Hit]:
+    def hit(image_id: str) -> Hit:
+        names = dict.fromkeys(source.name for source in store.sources_of(image_id))
+        reading = _newest(store, store.get, image_id)
+        lines = (line for line in (reading.lines if reading else ()) if query.touches(line.text))
+        return Hit(image_id, scores[image_id], tuple(names), tuple(lines))
+
+    # A photo has no lines if it was just deleted.
+    return [found for found in side_by_side(store, hit, scores) if found.lines]
+
+
+def _newest(
+    store: PhotoStore, get: Callable[[str, str], Result | None], image_id: str
+) -> Result | None:
+    """What `get` gives for the newest reader that has read the photo."""
+    with suppress(DamagedRecord):
+        if model := store.newest(image_id):
+            return get(image_id, model)
+    return None
 
 
 def _saved_mark(db: sqlite3.Connection) -> bytes | None:

@@ -1,8 +1,9 @@
 """The words that the search index holds, and the queries that find them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from signqa.errors import BadQuestion
 from signqa.questions import check_question
@@ -42,9 +43,25 @@ def _joined_numbers(line: str) -> list[str]:
     return found
 
 
+class Syntax(NamedTuple):
+    """An index's query language. `every` matches all of some phrases, in a column."""
+
+    every: Callable[[str, Iterable[str]], str]
+    both: str
+    either: str
+
+
+def _every(column: str, phrases: Iterable[str]) -> str:
+    quoted = (f'"{phrase}"' for phrase in dict.fromkeys(phrases))
+    return f"{column}: ({' AND '.join(quoted)})"
+
+
+FTS5 = Syntax(_every, both="AND", either="OR")
+
+
 @dataclass(frozen=True)
 class Query:
-    """`tiers` are FTS5 expressions, strictest first, with the score that a match earns at least."""
+    """`tiers` are expressions, strictest first, with the score that a match earns at least."""
 
     words: frozenset[str]
     tiers: list[tuple[int, str]]
@@ -53,8 +70,9 @@ class Query:
         return not self.words.isdisjoint(columns([line])[0].split())
 
 
-def parse_query(text: str) -> Query:
-    """Only letters and digits reach FTS5, and in quotes, so no text is taken for its syntax."""
+def parse_query(text: str, syntax: Syntax = FTS5) -> Query:
+    """Only letters and digits reach an index, and in quotes, so no text is taken for its syntax."""
+    every, both, either = syntax
     try:
         text = check_question(text)
     except BadQuestion as error:
@@ -65,16 +83,11 @@ def parse_query(text: str) -> Query:
     # A number may be grouped otherwise on the sign.
     regrouped = _SPACED_NUMBER.sub(lambda match: re.sub(r"\D", "", match[0]), text)
     other = list(map(strip_marks, terms(regrouped)))
-    phrase, anywhere = _every("bare", [" ".join(bare)]), _every("bare", bare)
+    phrase, anywhere = every("bare", [" ".join(bare)]), every("bare", bare)
     if other != bare:
-        anywhere = f"({anywhere} OR {_every('bare', other)})"
+        anywhere = f"({anywhere} {either} {every('bare', other)})"
     tiers = [(1, phrase)] if phrase == anywhere else [(1, phrase), (0, anywhere)]
     if marked := [word for word in written if word not in bare]:
-        exact = _every("marked", marked)
-        tiers = [*((score + 2, f"{match} AND {exact}") for score, match in tiers), *tiers]
+        exact = every("marked", marked)
+        tiers = [*((score + 2, f"{match} {both} {exact}") for score, match in tiers), *tiers]
     return Query(frozenset([*bare, *other]), tiers)
-
-
-def _every(column: str, phrases: Iterable[str]) -> str:
-    quoted = (f'"{phrase}"' for phrase in dict.fromkeys(phrases))
-    return f"{column}: ({' AND '.join(quoted)})"

@@ -1,12 +1,14 @@
 """Finds a stored photo's text by id or corpus name. Nothing here opens a path or runs a model."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 
 from featurestore.codec import is_image_id, make_key
-from featurestore.errors import DamagedRecord
+from featurestore.errors import DamagedRecord, StoreFull
+from featurestore.interface import PhotoStore
 from featurestore.readings import unpack_reading
 from featurestore.records import Reading
-from featurestore.store import FeatureStore
 from signqa.errors import AmbiguousName, UnknownImage
 from signqa.results import ReadResult
 
@@ -14,11 +16,11 @@ from signqa.results import ReadResult
 _parse = lru_cache(maxsize=1024)(unpack_reading)
 
 
-def identify(store: FeatureStore, reference: str) -> str:
+def identify(named: Callable[[str], list[str]], reference: str) -> str:
     """The image id that an id or a corpus name stands for. Raises `UnknownImage`."""
     if is_image_id(reference):
         return reference.lower()
-    found = store.named(reference)
+    found = named(reference)
     if not found:
         raise UnknownImage("unknown image id or corpus name: an id is 64 hex digits")
     if len(found) > 1:
@@ -31,7 +33,7 @@ def identify(store: FeatureStore, reference: str) -> str:
 class StoredPhotos:
     """What one reader has stored. Other readers' records of its role stand in for missing ones."""
 
-    def __init__(self, store: FeatureStore, fingerprint: str, role: str) -> None:
+    def __init__(self, store: PhotoStore, fingerprint: str, role: str) -> None:
         self._store = store
         self._fingerprint = fingerprint
         self._role = role
@@ -44,9 +46,20 @@ class StoredPhotos:
             return None
         return None if reading is None else ReadResult(image_id, reading, cached=True)
 
+    def sent_again(self, image_id: str, keep: bool) -> ReadResult | None:
+        """The text of an upload for which there is nothing to read or store."""
+        if not keep:
+            return self.current(image_id)
+        with suppress(StoreFull):  # first, so that it cannot expire once it has been found
+            self._store.renew(image_id)
+        found, store = self.current(image_id), self._store
+        if found and (store.upload_time(image_id) is not None or store.sources_of(image_id)):
+            return found
+        return None
+
     def lookup(self, reference: str) -> ReadResult:
         """Raises `UnknownImage`."""
-        image_id = identify(self._store, reference)
+        image_id = identify(self._store.named, reference)
         return self.current(image_id) or self._stand_in(image_id)
 
     def _stand_in(self, image_id: str) -> ReadResult:

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import settings
 
 from signqa.settings import STORE_VARIABLE
+from tests.services import postgres, s3, seaweedfs, start_seaweedfs_early  # noqa: F401
 
 settings.register_profile("quick", derandomize=True, max_examples=100, deadline=None)
 settings.load_profile("quick")

@@ -57,8 +57,8 @@ def _index_end(start: bytes, size: int) -> int:
     if len(start) < _HEADER.size or not start.startswith(_MAGIC):
         raise DamagedRecord("it does not start as a shard does")
     _, version, index_size, batch_size = _HEADER.unpack_from(start)
-    if version != VERSION:
-        raise UnsupportedFormat(f"it has format {version}, not {VERSION}: upgrade signqa")
+    if version > VERSION:
+        raise UnsupportedFormat.newer("it", version, VERSION)
     if _HEADER.size + index_size + batch_size != size:
         raise DamagedRecord("its size is not the one in its header")
     return _HEADER.size + int(index_size)

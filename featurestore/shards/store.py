@@ -2,6 +2,8 @@
 
 import sqlite3
 import threading
+import time
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, Self
 
@@ -23,10 +25,13 @@ _PAGE = 1024
 
 
 class ShardStore:
-    """Thread-safe. It knows the shards that were there on opening, and those that it commits."""
+    """Thread-safe. It knows the shards that were there on opening, and those that it commits.
 
-    def __init__(self, url: str, create: bool = True) -> None:
-        self._folder = ShardFolder(url, create)
+    A deleted photo counts as having the `wanted` fingerprints, so that no job reads it again.
+    """
+
+    def __init__(self, url: str, create: bool = True, wanted: Collection[str] = ()) -> None:
+        self._folder, self._wanted = ShardFolder(url, create), wanted
         self._lock = threading.Lock()
         # A nameless database spills to a file that goes with the process, however that ends.
         self._index = sqlite3.connect("", check_same_thread=False)
@@ -35,7 +40,7 @@ class ShardStore:
             self._remember(index)
 
     def commit(self, batch: Batch, *, existing_only: bool = False) -> None:
-        """Publishes a shard. Photos never leave shards, so `existing_only` changes nothing."""
+        """Publishes a shard. Tombstones outrank it, so `existing_only` changes nothing."""
         self._folder.publish(batch)
         self._remember(layout.Index.of(batch))
 
@@ -44,7 +49,29 @@ class ShardStore:
 
     def fingerprints(self, image_ids: Iterable[str]) -> list[set[str]]:
         query = "SELECT fingerprint FROM features WHERE id = ?"
-        return [{row[0] for row in self._select(query, image_id)} for image_id in image_ids]
+        return [
+            set(self._wanted)
+            if image_id in self._folder.deleted
+            else {row[0] for row in self._select(query, image_id)}
+            for image_id in image_ids
+        ]
+
+    def named(self, name: str) -> list[str]:
+        """As `FeatureStore.named`. It scans all names."""
+        for column, value in ("name", unicodedata.normalize("NFC", name)), ("location", name):
+            if ids := {own for own, _ in self._sources(column, value)} - self._folder.deleted:
+                return sorted(ids)
+        return []
+
+    def holds(self, image_id: str) -> bool:
+        """Always, for all that the shards can tell: a server's uploads are not in them."""
+        return True
+
+    def delete(self, *image_ids: str) -> bool:
+        """Writes tombstones, which every later reader of the shards obeys."""
+        for image_id in image_ids:
+            self._folder.bucket.bury(image_id, time.time_ns())
+        return bool(image_ids)
 
     def lacking(self, fingerprints: Collection[str]) -> Iterator[Lacking]:
         query = f"SELECT DISTINCT id FROM features WHERE id > ? ORDER BY id LIMIT {_PAGE}"

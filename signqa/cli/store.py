@@ -12,16 +12,18 @@ from featurestore import export as tables
 from featurestore import maintenance
 from featurestore.errors import StoreMissing
 from featurestore.store import FeatureStore, Stats
-from signqa.cli import options
+from signqa.cli import options, store_import, store_urls
 from signqa.cli.output import print_error, print_json, progress_bar, with_progress
 from signqa.errors import SignqaError, UnknownImage
 from signqa.outputs import check_output, replacing
-from signqa.settings import Settings, local_store
+from signqa.settings import STORE_VARIABLE, Settings, StrPath, local_store
 
 app = typer.Typer(help="Inspect and maintain the feature store.", no_args_is_help=True)
+app.command("import")(store_import.import_features)
+app.command()(store_urls.index)
 
 
-def open_store(path: Path | None, scan: bool = False) -> FeatureStore:
+def open_store(path: StrPath | None, scan: bool = False) -> FeatureStore:
     """One that exists: a mistyped folder must not pass for an empty store."""
     return FeatureStore(Settings.resolve(path).store, create=False, scan=scan)
 
@@ -56,26 +58,39 @@ def verify(store: options.Store = None) -> None:
 @app.command()
 def delete(
     photos: Annotated[list[str], typer.Argument(metavar="ID_OR_NAME...", help="Stored photos.")],
-    store: options.Store = None,
+    store: Annotated[
+        str | None,
+        typer.Option(
+            envvar=STORE_VARIABLE,
+            metavar="DIR|URL",
+            help="A folder, or the URL of shards or of a cluster's store.",
+            show_default="in your data folder",
+        ),
+    ] = None,
 ) -> None:
     """Remove photos with all their features, names and kept files."""
+    from featurestore.shards.urls import is_url
     from signqa.search import SearchIndex
     from signqa.stored_photos import identify
 
-    with open_store(store) as opened:
+    with (
+        store_urls.open_to_delete(store) if store and is_url(store) else open_store(store) as opened
+    ):
         image_ids, unknown = set[str](), []
         for photo in photos:
             try:
-                image_id = identify(opened, photo)
-                if not (opened.models_of(image_id) or opened.sources_of(image_id)):
+                if not opened.holds(image_id := identify(opened.named, photo)):
                     raise UnknownImage("the store has no such photo")
                 image_ids.add(image_id)
             except UnknownImage as error:
                 unknown.append(f"{photo}: {error}")
         opened.delete(*image_ids)
-        print(f"{len(image_ids)} deleted; `signqa store compact` erases the bytes")
-        if (index := SearchIndex(opened)).file.exists():
-            index.update()
+        if isinstance(opened, FeatureStore):
+            print(f"{len(image_ids)} deleted; `signqa store compact` erases the bytes")
+            if (index := SearchIndex(opened)).file.exists():
+                index.update()
+        else:
+            print(f"{len(image_ids)} deleted")
     _fail_on(unknown)
 
 
@@ -88,27 +103,32 @@ def merge(
     store: options.Store = None,
 ) -> None:
     """Add everything in other stores to this one."""
-    from featurestore.shards import read_batches
+    from featurestore.shards.folder import ShardFolder
     from featurestore.shards.urls import is_url
 
     path, damaged = Settings.resolve(store).store, list[str]()
     with ExitStack() as stack:
         # All are opened first, so that a slip in any of them changes nothing.
         opened = [
-            read_batches(name)
+            ShardFolder(name, create=False)
             if is_url(name)
             else stack.enter_context(open_store(Path(name), scan=True))
             for name in sources
         ]
         target = stack.enter_context(FeatureStore(path, scan=True))
         advance = stack.enter_context(progress_bar("Merging", None))
+        # An upload's file shows that this store has the photo for a reason of its own.
+        gone = [own for x in opened if isinstance(x, ShardFolder) for own in x.deleted]
+        gone = [own for own in gone if target.holds(own) and target.upload_time(own) is None]
+        if target.delete(*gone):
+            print(f"{len(set(gone))} photos removed, as they were deleted from the shards")
         before = target.stats().images
         for source in opened:
             if isinstance(source, FeatureStore):
                 copied = maintenance.merge(source, target, advance)
                 damaged += (f"{source.path}: left out: {fault}" for fault in copied.damaged)
                 continue
-            for batch in source:
+            for batch in source.batches():
                 target.commit(batch)
                 advance(len({record.image_id for record in batch.records}))
         after = target.stats().images

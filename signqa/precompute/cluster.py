@@ -7,8 +7,6 @@ When the tickets run out, or a worker is lost, a new dataset starts at the first
 
 import logging
 import os
-import re
-import socket
 import sys
 import threading
 from collections import Counter
@@ -20,26 +18,13 @@ from typing import Any
 
 from featurestore.batch import Batch
 from signqa.batching import batches, unwrap
-from signqa.errors import BadSetting, SignqaError
+from signqa.errors import SignqaError
 from signqa.precompute.stages import GPU_BATCH, Models, Work
 
 _CPU_BATCH = 4
 # A dataset ends after this many tickets, and the next one loads its models afresh.
 _TICKETS_PER_WORKER, _MOST_TICKETS = 500, 20_000
 _ATTEMPTS = 5
-_ADDRESS = re.compile(r"\[?([\w.:-]+?)\]?:([0-9]{1,5})")
-
-
-def check_address(address: str) -> None:
-    """Ray itself would retry a wrong address for minutes, and take `local` as "start one"."""
-    if address == "auto":
-        return
-    if not (match := _ADDRESS.fullmatch(address)) or int(match[2]) > 65535:
-        raise BadSetting(f"the Ray address must be HOST:PORT or auto, not {address!r}")
-    try:
-        socket.create_connection((match[1], int(match[2])), timeout=5).close()
-    except (OSError, UnicodeError) as error:
-        raise SignqaError(f"cannot join Ray at {address}: {error}") from error
 
 
 def run(
@@ -50,7 +35,7 @@ def run(
     address: str,
     workers: int | None,
 ) -> None:
-    stream = batches(todo, GPU_BATCH if models.runtime.device == "cuda" else _CPU_BATCH)
+    stream = batches(todo, GPU_BATCH if models.wants_gpus else _CPU_BATCH)
     if not (first := next(stream, None)):
         return  # a rerun with nothing to do needs no cluster
     # Under `uv run`, Ray would ship the working folder, corpus and all.

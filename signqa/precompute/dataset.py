@@ -65,23 +65,19 @@ def open_desk() -> Any:
     return ray.remote(Desk).options(num_cpus=0, scheduling_strategy=here).remote()
 
 
-def wants_gpus(models: Models) -> bool:
-    return models.runtime.device == "cuda"
-
-
 class Plan:
     """An actor has a GPU, and tasks decode for it; or it has a CPU, and decodes for itself."""
 
     def __init__(self, models: Models, fingerprints: frozenset[str], workers: int | None) -> None:
         self._models = models
         self._fingerprints = fingerprints
-        resource = "GPU" if wants_gpus(models) else "CPU"
+        resource = "GPU" if models.wants_gpus else "CPU"
         self.workers = workers or int(ray.cluster_resources().get(resource, 0))
         if not self.workers:
             raise DeviceUnavailable(
                 f"the cluster has no {resource}: to wait for some, set --workers"
             )
-        self._decoders = _DECODERS_PER_GPU * self.workers if wants_gpus(models) else 0
+        self._decoders = _DECODERS_PER_GPU * self.workers if models.wants_gpus else 0
         self.batches_in_flight = self._decoders + (_QUEUED_PER_ACTOR + 1) * self.workers
 
     def _build(self, desk: Any, tickets: range) -> Any:

@@ -15,6 +15,7 @@ from signqa.precompute.ledger import Counts, Ledger
 from signqa.precompute.plans import Backfill, Corpus, Store
 from signqa.precompute.progress import show_progress
 from signqa.precompute.stages import Extractor, Models
+from signqa.ray_address import check_address
 from signqa.search import SearchIndex
 from signqa.settings import Settings, StrPath
 
@@ -37,14 +38,14 @@ def precompute(
     extractor = Extractor(models)
     fingerprints = extractor.fingerprints
     if ray_address:
-        cluster.check_address(ray_address)
+        check_address(ray_address)
     given = [os.fspath(source) for source in corpus or ()]
     sources.check(given)
     entries = sources.entries(given)
     if (first := next(entries, None)) is None and corpus is not None:
         raise SignqaError(f"there are no photos in {', '.join(given)}")
     counts = Counts()
-    with _open_store(store, create=corpus is not None) as opened:
+    with _open_store(store, corpus is not None, fingerprints) as opened:
         backfill = Backfill(opened, fingerprints)
         if first is None:
             found, sizes = backfill.scan(), backfill.counts()
@@ -59,7 +60,7 @@ def precompute(
             if ray_address:
                 cluster.run(todo, ledger.finish, models, fingerprints, ray_address, workers)
             else:
-                local.run(todo, ledger.finish, extractor, models.runtime.device, workers)
+                local.run(todo, ledger.finish, extractor, models.runtime, workers)
         for failure in backfill.not_in_archives():
             ledger.fail(failure)
         if counts.read and isinstance(opened, FeatureStore):
@@ -67,7 +68,7 @@ def precompute(
     return counts
 
 
-def _open_store(store: StrPath | None, create: bool) -> Store:
+def _open_store(store: StrPath | None, create: bool, wanted: frozenset[str]) -> Store:
     if isinstance(store, str) and is_url(store):
-        return ShardStore(store, create)
+        return ShardStore(store, create, wanted)
     return FeatureStore(Settings.resolve(store).store, create)

@@ -5,19 +5,23 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
 from featurestore.batch import Batch
 from signqa.batching import batches
-from signqa.graph import CORES
-from signqa.precompute.stages import GPU_BATCH, Extractor, Work, decode
+from signqa.graph import photos_at_once
+from signqa.precompute.stages import Extractor, Work, decode
+from signqa.runtime import Runtime
 
 
 def run(
     todo: Iterable[Work[bytes]],
     finish: Callable[[list[Work[Batch]]], None],
     extractor: Extractor,
-    device: str,
+    runtime: Runtime,
     workers: int | None,
 ) -> None:
-    """Each thread takes a photo from file to features, so no core waits for a batch's slowest."""
-    workers = workers or CORES
+    """Each thread takes a photo from file to features, so no core waits for a batch's slowest.
+
+    On a GPU, the graphs batch the threads' calls.
+    """
+    workers = workers or photos_at_once(runtime)
     pool = ThreadPoolExecutor(workers, "precompute")
     running: set[Future[None]] = set()
 
@@ -31,7 +35,7 @@ def run(
                 future.result()
 
     try:
-        for batch in batches(todo, GPU_BATCH if device == "cuda" else 1):
+        for batch in batches(todo, 1):
             wait_until(2 * workers)
             running.add(pool.submit(process, batch))
         wait_until(0)

@@ -36,6 +36,11 @@ class Models:
     runtime: Runtime = AUTO
     quality: Quality = "balanced"
 
+    @property
+    def wants_gpus(self) -> bool:
+        """On a cluster, whose driver may have no GPU of its own."""
+        return self.runtime.device == "cuda" or self.runtime.on_gpu
+
 
 @dataclass(frozen=True)
 class Work(Generic[Content]):

@@ -28,7 +28,7 @@ def test_tasks_decode_for_actors_that_hold_gpus(cluster, tiny, tmp_path):
     args = [corpus, "--ray-address", cluster.address, "--features", "vit", "--vision", tiny.vision]
     prelude = """
 from signqa.precompute import cluster, dataset
-dataset.wants_gpus = lambda models: True
+dataset.Models.wants_gpus = True
 cluster._MOST_TICKETS = 2  # so that the photos take two datasets
 """
     with started(*args, "--store", "a", cwd=tmp_path, prelude=prelude, **cluster.variables) as job:
@@ -47,7 +47,7 @@ def test_a_node_is_killed_midway_and_no_photo_is_lost(cli, cluster, sign, tmp_pa
     corpus, store = write(tmp_path / "corpus", copies), tmp_path / "store"
     write(corpus, {"cut.jpg": sign.read_bytes()[:999], "twin.jpg": (corpus / "0.jpg").read_bytes()})
     args = [corpus, "--store", store, "--ray-address", cluster.address, "--quality", "fast"]
-    node = psutil.Process(cluster.worker_raylet)
+    node = psutil.Process(cluster.raylets[1])
     with started(*args, "--json", cwd=tmp_path, **cluster.variables) as job:
         wait_for(lambda: any(map(_is_reading, node.children())), job)
         for process in [node, *node.children(recursive=True)]:

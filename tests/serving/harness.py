@@ -26,11 +26,11 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
-def wait_until(condition) -> None:
+def wait_until(condition, pause=0.05) -> None:
     deadline = time.monotonic() + PATIENCE
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
+        time.sleep(pause)
 
 
 def in_base64(data: bytes) -> str:
@@ -64,16 +64,32 @@ def reply_on(connection: socket.socket) -> httpx.Response:
     return httpx.Response(reply.status, headers=reply.getheaders(), content=reply.read())
 
 
-class Server:
+class Client:
+    def __init__(self, port: int, key=None):
+        self.port, self.url = port, f"http://127.0.0.1:{port}"
+        self.http = httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False)
+        self.http.headers.update(bearer(key) if key else {})
+
+    def ask(self, question=QUESTION, **photo) -> httpx.Response:
+        return self.http.post("/v1/answer", json={"question": question, **photo})
+
+    def metric(self, name: str, **labels: str) -> float:
+        """The sum of the samples that have those labels."""
+        return sum(sample.value for sample in self.samples(name, **labels))
+
+    def samples(self, name: str, **labels: str) -> list:
+        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        samples = [sample for family in families for sample in family.samples]
+        return [s for s in samples if s.name == name and labels.items() <= s.labels.items()]
+
+
+class Server(Client):
     """Leads a process group of its own, as a terminal's job does. The store is `folder/store`."""
 
     def __init__(self, folder: Path, *args, port=None, wrapper=(), env=None, key=None):
-        self.port = port or free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+        super().__init__(port or free_port(), key)
         self.store = folder / "store"
         self.errors = folder / f"errors-{self.port}.txt"
-        self.http = httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False)
-        self.http.headers.update(bearer(key) if key else {})
         command = [Path(sys.executable).with_name("signqa"), "serve", "--port", str(self.port)]
         with self.errors.open("w") as errors:
             self.process = subprocess.Popen(
@@ -98,17 +114,6 @@ class Server:
         self.http.close()
         self.process.terminate()
         self.process.communicate(timeout=PATIENCE)
-
-    def ask(self, question=QUESTION, **photo) -> httpx.Response:
-        return self.http.post("/v1/answer", json={"question": question, **photo})
-
-    def metric(self, name: str, **labels: str) -> float:
-        """The sum of the samples that have those labels."""
-        families = text_string_to_metric_families(self.http.get("/metrics").text)
-        samples = [sample for family in families for sample in family.samples]
-        return sum(
-            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
-        )
 
     def send_raw(self, route: str, body: bytes, *headers: str, length=None) -> socket.socket:
         """Posts without waiting for the reply. A longer `length` leaves the body unfinished."""

@@ -6,7 +6,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 from serving import schemas
-from serving.service import READ_BATCH
+from serving.models import READ_BATCH
 from tests.serving.harness import CORPUS_NAME, QUESTION, as_served, in_base64, wait_until
 
 QUESTIONS = [QUESTION, "Quán tên gì?", "Địa chỉ ở đâu?", "quan ban mon gi", "Biển màu gì?"]

@@ -1,0 +1,1 @@
+"""The split placement: an ingress, and deployments that scale apart. See `docs/cluster.md`."""
