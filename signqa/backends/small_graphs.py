@@ -9,11 +9,15 @@ _ELEMENTS = {"float32": 1, "int32": 6, "int64": _INT64, "float16": 10}
 @cache
 def scatter_graph(dtype: str) -> bytes:
     element = _ELEMENTS[dtype]
-    return _graph(b"ScatterND", {b"target": element, b"rows": _INT64, b"values": element}, element)
+    return one_node_graph(
+        b"ScatterND", {b"target": element, b"rows": _INT64, b"values": element}, element
+    )
 
 
 def fill_graph(dtype: str) -> bytes:
-    return _graph(b"Expand", {b"value": _ELEMENTS[dtype], b"shape": _INT64}, _ELEMENTS[dtype])
+    return one_node_graph(
+        b"Expand", {b"value": _ELEMENTS[dtype], b"shape": _INT64}, _ELEMENTS[dtype]
+    )
 
 
 def tapped(model: bytes, tensor: str) -> bytes:
@@ -21,8 +25,8 @@ def tapped(model: bytes, tensor: str) -> bytes:
     return model + _part(7, _part(12, _port(tensor.encode(), _ELEMENTS["float32"])))
 
 
-def _graph(operator: bytes, inputs: dict[bytes, int], output: int) -> bytes:
-    """One node, whose output is `out`. The numbers are those of the fields in onnx.proto."""
+def one_node_graph(operator: bytes, inputs: dict[bytes, int], output: int) -> bytes:
+    """Its output is `out`. The numbers are those of the fields in onnx.proto."""
     node = b"".join(_part(1, name) for name in inputs) + _part(2, b"out") + _part(4, operator)
     graph = _part(1, node) + _part(2, b"one") + _part(12, _port(b"out", output))
     graph += b"".join(_part(11, _port(*port)) for port in inputs.items())

@@ -36,6 +36,7 @@ def on_device(work: Callable[[], Result]) -> Result:
 
     outcome = _thread.submit(guarded).result()
     if isinstance(outcome, OutOfMemory):
+        _thread.submit(torch.cuda.empty_cache)  # a capture cannot reclaim cached memory itself
         raise outcome
     return outcome
 
@@ -62,9 +63,12 @@ def record(work: Work, device: torch.device) -> Work:
     graph = torch.cuda.CUDAGraph()
     # A pool ends with its last graph, so it is named by one that is alive.
     other = next(iter(_captured), None)
-    pool = other.pool() if other else None
-    with torch.cuda.graph(graph, pool, _stream(), capture_error_mode="thread_local"):
+    # `torch.cuda.graph` would also empty the allocator's caches, stalling the calls that follow.
+    graph.capture_begin(other.pool() if other else None, capture_error_mode="thread_local")
+    try:
         outputs = work()
+    finally:
+        graph.capture_end()
     _captured.add(graph)
 
     def replay() -> dict[str, Tensor]:
