@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -68,7 +69,11 @@ def _check(config: ServerConfig) -> None:
         )
     if config.ray_address is not None:
         check_address(config.ray_address)
-    Models(config, store := Lazy(partial(open_store, config)))
+    # This process lives as long as the server, so it must not take any of the GPU's memory.
+    settings = config.settings
+    if settings.runtime.on_gpu:
+        settings = replace(settings, device="cpu", precision="auto", backend="onnx")
+    Models(replace(config, settings=settings), store := Lazy(partial(open_store, config)))
     store().close()
     if exposed:
         print_error("warning", f"anyone who can reach {config.url} can read and change the store")

@@ -17,8 +17,8 @@ from signqa.settings import Settings
 
 OnText = Callable[[str], None]
 NO_CAPTIONER = (
-    "no captioning model is built in: make one with `signqa train hstfg` or "
-    "`signqa train phonostfg`, then pass --captioner DIR"
+    "no captioning model is built in: make one with `signqa train hstfg` "
+    "(or `phonostfg`) and `signqa export`, then pass --captioner DIR"
 )
 
 

@@ -11,6 +11,7 @@ from functools import partial
 from featurestore.batch import Batch
 from featurestore.codec import Arrays, is_image_id
 from featurestore.errors import DamagedRecord, PhotoDeleted, StoreFull, UploadLimit
+from featurestore.importing.names import any_named
 from featurestore.interface import PhotoStore, side_by_side
 from featurestore.records import WORDS, Reading
 from signqa import images
@@ -120,7 +121,7 @@ class CachedReader:
         return found or _pending(image_id, data, save, received)
 
     def _is_only_a_name(self, text: str) -> bool:
-        return not os.path.lexists(text) and bool(self._store.named(text))
+        return not os.path.lexists(text) and bool(any_named(self._store.named, text))
 
     def _recall(self, reference: str) -> ReadResult | _Pending:
         found = self.lookup(reference)

@@ -15,7 +15,7 @@ from featurestore.records import REGIONS, VIT, WORDS
 from signqa import images
 from signqa.batching import attempt, map_valid, run_isolated
 from signqa.errors import BadImage, MissingFeatures, SignqaError
-from signqa.features import FILE, Needs
+from signqa.features import FILE, IF_STORED, Needs
 from signqa.graph import Array, parallel_map
 from signqa.photos import Photo, load
 from signqa.results import ReadResult
@@ -38,7 +38,7 @@ class Wanted(NamedTuple):
 
 
 def lacking(photo: ReadResult, needs: Needs) -> list[str]:
-    return [role for role in needs if role != FILE and role not in photo.arrays]
+    return [x for x in needs if x != FILE and needs[x] != IF_STORED and x not in photo.arrays]
 
 
 class StoredFeatures:
@@ -53,7 +53,8 @@ class StoredFeatures:
         for role, trained_on in needs.items():
             if role == FILE:
                 continue
-            own = trained_on or self._makers.get(role) or self._store.newest(photo.image_id, role)
+            own = None if trained_on == IF_STORED else trained_on or self._makers.get(role)
+            own = own or self._store.newest(photo.image_id, role)
             at_hand = photo.arrays.get(role) if photo.origins.get(role) == own else None
             if own and (found := at_hand or self._stored(photo.image_id, own)) is not None:
                 arrays[role], origins[role] = found, own

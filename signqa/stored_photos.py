@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from featurestore.codec import is_image_id, make_key
 from featurestore.errors import DamagedRecord, StoreFull
+from featurestore.importing.names import any_named
 from featurestore.interface import PhotoStore
 from featurestore.readings import unpack_reading
 from featurestore.records import Reading
@@ -20,7 +21,7 @@ def identify(named: Callable[[str], list[str]], reference: str) -> str:
     """The image id that an id or a corpus name stands for. Raises `UnknownImage`."""
     if is_image_id(reference):
         return reference.lower()
-    found = named(reference)
+    found = any_named(named, reference)
     if not found:
         raise UnknownImage("unknown image id or corpus name: an id is 64 hex digits")
     if len(found) > 1:

@@ -28,7 +28,7 @@ from signqa.results import Answer, Caption, ReadResult
 # Calls are safe to repeat. But a photo may be what kills its replica, so not without end.
 _LOSSES = 4
 _TRIES = 4  # to meet a replica of the model's own release
-_POLL_SECONDS = 1
+_POLL_SECONDS = _STALE_SECONDS = 1
 _QUEUES = {"photos": DETECT, "questions": ENCODE, "batches": ENCODE, "captions": DECODE}
 
 
@@ -42,6 +42,7 @@ class RemoteStages:
         self._methods: dict[str, DeploymentHandle[Any]] = {}
         self._seen: dict[str, tuple[str, Lineup]] = {}
         self._refused, self._calls = dict.fromkeys(handles, 0), dict.fromkeys(handles, 0)
+        self._last_refusal = dict.fromkeys(handles, 0.0)
         self.lineup = Lineup()
         self.read = RemoteStage[Upload | Stored, ReadResult](self, DETECT, "read")
         self.features = RemoteStage[Wanted, ReadResult](self, DETECT, "features")
@@ -67,6 +68,7 @@ class RemoteStages:
         slower = max(ENCODE, DECODE, key=self._calls.__getitem__)
         if role := slower if queue == "generations" else _QUEUES.get(queue):
             self._refused[role] += MAX_ITEMS if queue == "batches" else 1
+            self._last_refusal[role] = time.monotonic()
 
     async def call(
         self, role: str, method: str, *arguments: object, on_text: OnText | None = None
@@ -107,6 +109,8 @@ class RemoteStages:
                 method_name=method, stream=bool(on_text)
             )
         refused, self._refused[role] = self._refused[role], 0
+        if time.monotonic() - self._last_refusal[role] > _STALE_SECONDS:  # that overload is over
+            refused = 0
         response: Any = self._methods[key].remote(refused, *arguments)
         self._calls[role] += 1
         try:
