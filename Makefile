@@ -4,8 +4,11 @@ VENV ?= .venv
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
+ENCODER := sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+download = for model in $(1); do $(BIN)/hf download --quiet $$model \
+	--include '*.json' --include '*.model' --include model.safetensors || exit; done
 
-.PHONY: serve test lint bench-setup
+.PHONY: serve test test-models lint bench-setup
 
 serve: $(VENV)/.base
 	exec $(BIN)/signqa serve $(ARGS)
@@ -19,9 +22,12 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 
+# The tests that use these skip without them.
+test-models: $(VENV)/.dev
+	$(call download,$(ENCODER) google/flan-t5-small google-t5/t5-small)
+
 bench-setup: $(VENV)/.dev
-	for model in google/vit-base-patch16-224 facebook/detr-resnet-50; do \
-		$(BIN)/hf download $$model --include '*.json' --include '*.safetensors' || exit; done
+	$(call download,$(ENCODER) google/flan-t5-base google/vit-base-patch16-224 facebook/detr-resnet-50)
 
 bench-%: benchmarks/%.py $(VENV)/.dev
 	$(BIN)/python -m benchmarks.$* $(ARGS)
