@@ -1,6 +1,7 @@
 """What R-CNN detectors share. RoIAlign and NMS are plain PyTorch, and export as ONNX's own."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -32,7 +33,7 @@ def roi_align(
     owners = torch.arange(photos, device=maps.device)[:, None].expand(-1, count).flatten()
     boxes = boxes.flatten(0, 1)
     if torch.onnx.is_in_onnx_export():
-        settings: dict[str, int | float | str] = {
+        settings: dict[str, Any] = {
             "coordinate_transformation_mode": "half_pixel" if aligned else "output_half_pixel",
             "output_height": size,
             "output_width": size,

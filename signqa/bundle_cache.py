@@ -90,8 +90,9 @@ def _from_hub(place: str, name: str, target: Path) -> None:
     parts = re.fullmatch(_FORMS["hf"], place)
     assert parts is not None
     scratch = target.parent / ".hub"
-    options = {"subfolder": parts["folder"], "revision": parts["revision"], "local_dir": scratch}
-    Path(hf_hub_download(parts["repo"], name, **options)).rename(target)  # type: ignore[call-overload]
+    repo, folder, revision = parts.group("repo", "folder", "revision")
+    fetched = hf_hub_download(repo, name, subfolder=folder, revision=revision, local_dir=scratch)
+    Path(fetched).rename(target)
     shutil.rmtree(scratch)
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -74,7 +75,7 @@ class Graph:
         if self.fixed_shapes:
             return self._merged(items)
         size = min(_CPU_BATCH, -(-len(items) // CORES))
-        return self._run(items, lambda _: size, lambda *job: parallel_map(*job, self._pool))
+        return self._run(items, lambda _: size, partial(parallel_map, pool=self._pool))
 
     def warm_up(self, items: Sequence[Inputs], largest: int = _GPU_BATCH) -> None:
         """Lets a GPU meet each item's shape now, in every size of batch up to `largest`."""

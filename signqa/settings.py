@@ -63,7 +63,8 @@ class Settings:
 
         default_store = user_data_path("signqa", appauthor=False) / "store"
         chosen = {x.name: value(x.name, x.default) for x in fields(Runtime)}
-        runtime = Runtime(**chosen | {"gpu_memory": parse_gpu_memory(chosen["gpu_memory"])})
+        chosen["gpu_memory"] = parse_gpu_memory(chosen["gpu_memory"])
+        runtime = Runtime(**chosen)
         check_choice("quality", quality := value("quality", "balanced"), QUALITIES)
         return cls(
             store=local_store(store or value("store", default_store)),

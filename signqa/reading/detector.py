@@ -56,7 +56,7 @@ def _seen_size(size: Array, pixels: int) -> Array:
     fitted = (pixels / size.prod()) ** 0.5
     # Enlarging finds nothing new, except in thumbnails.
     scale = min(fitted, max(1, fitted / 2), _MAX_ENLARGEMENT, _MAX_SIDE / size.max())
-    return np.asarray(np.maximum(np.round(size * scale / _STRIDE), 1), int) * _STRIDE
+    return np.asarray(np.maximum(np.round(size * scale / _STRIDE), 1) * _STRIDE, int)
 
 
 def resize(image: Array, width: int, height: int) -> Array:

@@ -1,6 +1,7 @@
 """Operators that are a network's layers."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -113,45 +114,23 @@ def convolve(
     dilations: Ints = None,
     group: int = 1,
     kernel_shape: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
-) -> Tensor:
-    ones = [1] * (x.ndim - 2)
-    strides, dilations = strides or ones, dilations or ones
-    reach = [(n - 1) * gap + 1 for n, gap in zip(weight.shape[2:], dilations, strict=True)]
-    x, even = _padded(x, auto_pad, pads, reach, strides, 0)
-    return torch.convolution(
-        x, weight, bias, strides, even, dilations, False, [0] * len(ones), group
-    )
-
-
-@operator("ConvTranspose")
-def convolve_back(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    auto_pad: str = "NOTSET",
-    dilations: Ints = None,
-    group: int = 1,
-    kernel_shape: Ints = None,
     output_padding: Ints = None,
     pads: Ints = None,
     strides: Ints = None,
+    transposed: bool = False,
 ) -> Tensor:
-    expect(auto_pad in ("NOTSET", "VALID"), f"ConvTranspose with {auto_pad}")
-    ones, zeros = [1] * (x.ndim - 2), [0] * (x.ndim - 2)
-    whole = torch.convolution(
-        x,
-        weight,
-        bias,
-        strides or ones,
-        zeros,
-        dilations or ones,
-        True,
-        output_padding or zeros,
-        group,
-    )
-    return functional.pad(whole, [-n for n in _sides(pads)]) if pads and any(pads) else whole
+    ones, even = [1] * (x.ndim - 2), [0] * (x.ndim - 2)
+    strides, dilations, extra = strides or ones, dilations or ones, output_padding or even
+    if transposed:
+        expect(not auto_pad.startswith("SAME"), f"ConvTranspose with {auto_pad}")
+    else:
+        reach = [(n - 1) * gap + 1 for n, gap in zip(weight.shape[2:], dilations, strict=True)]
+        x, even = _padded(x, auto_pad, pads, reach, strides, 0)
+    x = torch.convolution(x, weight, bias, strides, even, dilations, transposed, extra, group)
+    return functional.pad(x, [-n for n in _sides(pads)]) if transposed and pads and any(pads) else x
+
+
+operator("ConvTranspose")(partial(convolve, transposed=True))
 
 
 @operator("MaxPool")

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from torch import Tensor
 
 from signqa.backends.base import Array, DeviceArray, Feed, OutOfMemory
