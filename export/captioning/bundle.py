@@ -1,8 +1,7 @@
 """Writes a captioner's bundle, once its graphs have been checked against PyTorch."""
 
 import shutil
-from collections.abc import Callable, Mapping, Sequence
-from inspect import Parameter, Signature
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,7 +12,8 @@ from torch import Tensor, nn
 from export.captioning.checkpoint import Trained
 from export.captioning.decoder import Memory
 from export.captioning.model import tensors_of
-from export.onnx_file import to_onnx
+from export.named_inputs import Function, NamedInputs
+from export.onnx_file import trace
 from signqa.bundle import write_bundle
 from signqa.captioning.captioner import (
     DECODER,
@@ -87,34 +87,16 @@ def _graphs(trained: Trained) -> dict[str, bytes]:
     return {f"{stem}.onnx": graph for stem, graph in graphs.items()}
 
 
-def _trace(
-    owner: nn.Module,
-    function: Callable[[Tensors], Sequence[Tensor]],
-    inputs: Tensors,
-    outputs: Sequence[str],
-) -> bytes:
-    """`function` of the `owner`'s weights. Each input's batch and length may vary."""
-
-    def forward(*values: Tensor) -> Sequence[Tensor]:
-        return tuple(function(dict(zip(inputs, values, strict=True))))
-
-    # The exporter matches each input's axes to a parameter.
-    parameters = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in inputs]
-    forward.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-    module = nn.ModuleList([owner])
-    module.forward = forward
-    lengths = {name: {1: [], 4: [2]}.get(tensor.dim(), [1]) for name, tensor in inputs.items()}
-    proto = to_onnx(module, {name: x.contiguous() for name, x in inputs.items()}, **lengths)
-    graph = proto.graph
-    renamed = {port.name: name for port, name in zip(graph.output, outputs, strict=True)}
-    # The exporter may have given an output's name to some other value.
-    renamed |= {name: f"inner_{name}" for name in outputs if name not in renamed}
-    for node in graph.node:
-        for ports in node.input, node.output:
-            ports[:] = [renamed.get(name, name) for name in ports]
-    for port in (*graph.input, *graph.output):
-        port.name = renamed.get(port.name, port.name)
-        # Words, regions and caches differ in length, which their axes' names would deny.
-        for axis in port.type.tensor_type.shape.dim[1:]:
-            axis.ClearField("dim_param")
+def _trace(model: nn.Module, function: Function, inputs: Tensors, outputs: Sequence[str]) -> bytes:
+    axes = {name: {0: "batch"} | _length_axis(name, x) for name, x in inputs.items()}
+    tensors = {name: x.contiguous() for name, x in inputs.items()}
+    proto = trace(NamedInputs(model, function, list(inputs)), tensors, axes, outputs)
     return bytes(proto.SerializeToString())
+
+
+def _length_axis(name: str, tensor: Tensor) -> dict[int, str]:
+    if tensor.dim() == 4:
+        return {2: "cache_rows"}
+    if name.startswith(("word", "pointer")):
+        return {1: "word_count"}
+    return {1: name.split("_")[0] + "_count"} if tensor.dim() > 1 else {}

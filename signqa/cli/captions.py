@@ -69,15 +69,12 @@ def evaluate_captions(
 
 
 def _describe(settings: Settings, names: Sequence[str], images: Path) -> Iterator[str | None]:
-    from signqa.cached_reader import Stored
+    from signqa.named_photos import locate
     from signqa.photo_folder import PhotoFolder
 
     folder = PhotoFolder(images)
     with signqa.Pipeline.of(settings) as pipeline:
-        photos = [
-            Stored(name) if not Path(own).is_file() and pipeline.store.named(name) else own
-            for name, own in zip(names, map(folder.locate, names), strict=True)
-        ]
+        photos = [locate(name, folder, pipeline.store) for name in names]
         outcomes = with_progress(pipeline.caption_stream(photos), len(names), "Captioning")
         for name, outcome in zip(names, outcomes, strict=True):
             if isinstance(outcome, SignqaError):
