@@ -49,6 +49,10 @@ class Spotter:
             }
         )
 
+    def warm_up(self) -> None:
+        """Only loads the graphs: photos keep their shapes, so no size is the usual one."""
+        self._networks()
+
     def read(self, images: Sequence[Array]) -> list[Reading]:
         return [reading for reading, _ in self.spot(images)]
 
