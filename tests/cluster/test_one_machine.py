@@ -1,0 +1,20 @@
+"""`signqa serve --split`, on a private Ray and a local store."""
+
+from signqa import Pipeline
+from tests.serving.harness import QUESTION, Server, as_served, in_base64, is_running
+
+
+def test_the_split_placement_answers_alike_stays_on_loopback_and_stops(sign, tmp_path):
+    with Server(tmp_path, "--split") as server, Pipeline(tmp_path / "reference") as pipeline:
+        answer = pipeline.ask(sign, QUESTION)
+        assert server.ask(image=in_base64(sign.read_bytes())).json() == as_served(
+            answer, cached=False
+        )
+        reply = server.ask(image_id=answer.image_id)
+        assert reply.json() == as_served(answer) and "answer;" in reply.headers["server-timing"]
+        running = [sample.labels["deployment"] for sample in server.samples("signqa_replicas")]
+        assert sorted(running) == ["detect", "encode", "ingress"]
+        assert server.metric("signqa_batch_size_sum", deployment="encode", stage="answer") == 2
+        assert {x.removeprefix("::ffff:") for _, x, _ in server.listeners()} == {"127.0.0.1"}
+        processes = server.processes()
+    assert server.process.returncode == 0 and not any(map(is_running, processes))
