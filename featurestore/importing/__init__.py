@@ -1,0 +1,1 @@
+"""Takes in the feature files of SwinTextSpotter and VinVL."""
