@@ -8,10 +8,11 @@ _SIDES = 32, 64, 128, 256, 512
 # Gains that keep activations alive and boxes and labels varied, by the end of a layer's name.
 _GAINS = {
     "stem.conv1": 0.02,
-    "conv3": 0.3,
+    "conv3": 0.15,
     "rpn.head.bbox_pred": 0.1,
-    "cls_score": 3,
-    "attr_score": 3,
+    "cls_logits": 0.3,
+    "cls_score": 0.8,
+    "attr_score": 2,
 }
 
 

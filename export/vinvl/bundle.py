@@ -10,6 +10,7 @@ from export.onnx_file import fp16_graph, to_onnx
 from export.parity import checking
 from export.vinvl.check import check_graphs
 from export.vinvl.model import VinVL
+from export.vinvl.resnext import folded
 from signqa.bundle import write_bundle
 from signqa.vision.regions import RegionSpec
 from signqa.vision.resizing import Fit, Resizing
@@ -22,7 +23,9 @@ RESIZING = Resizing(size=Fit(short_side=600, long_side=1000, round_first=True))
 def save_vinvl(
     model: VinVL, labels: list[str], attributes: list[str], name: str, folder: Path
 ) -> None:
-    propose, describe, label = model.steps()
+    # Pooling comes between this norm and its convolution, and would thin its bias at the edge.
+    after_pooling = model.steps()[1].blocks[0].bn1
+    propose, describe, label = folded(model, kept=after_pooling).steps()
     sizes, boxes = model.sizes, torch.zeros(2, 5, 4)
     widths = sizes.widths[2], sizes.inner[3]
     maps = {own: torch.zeros(2, width, 9, 11) for own, width in zip(MAPS, widths, strict=True)}

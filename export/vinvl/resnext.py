@@ -1,8 +1,13 @@
 """ResNeXt's parts, under the names that VinVL's checkpoint gives them."""
 
+import copy
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from export.checkpoint_file import Model
 
 
 class FrozenNorm(nn.Module):
@@ -48,6 +53,22 @@ class Bottleneck(nn.Module):
         inner = self.bn2(self.conv2(self.bn1(projected).relu_())).relu_()
         output: Tensor = self.bn3(self.conv3(inner)).add_(self.downsample(x))
         return output.relu_()
+
+
+def folded(model: Model, kept: nn.Module) -> Model:
+    """A copy in which each convolution does the work of the norm after it, but for `kept`.
+
+    ONNX Runtime leaves the exported norms apart, and then fuses no ReLU or sum either.
+    """
+    skipped = next(name for name, module in model.named_modules() if module is kept)
+    model = copy.deepcopy(model)
+    for (_, conv), (name, norm) in pairwise(list(model.named_modules())):
+        if isinstance(conv, nn.Conv2d) and isinstance(norm, FrozenNorm) and name != skipped:
+            scale = norm.weight * norm.running_var.rsqrt()
+            conv.weight = nn.Parameter(conv.weight * scale[:, None, None, None])
+            conv.bias = nn.Parameter(norm.bias - norm.running_mean * scale)
+            model.set_submodule(name, nn.Identity())
+    return model
 
 
 def layer(

@@ -1,11 +1,12 @@
 """What the vision stages share: a bundle, resizing, and a thread for each photo."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, Protocol, TypeVar
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from signqa.bundle import Bundle, Role
@@ -19,7 +20,25 @@ from signqa.vision.resizing import Resizing
 SPEC = "stage.json"
 INPUT = "photos"  # RGB bytes: batch, height, width, 3
 
-Network = Callable[[Array], list[Array]]  # from one resized photo to its outputs
+
+class Network(Protocol):
+    """Takes one resized photo."""
+
+    def run(self, photo: Array) -> list[Array]: ...
+
+    def warm_up(self, photo: Array) -> None:
+        """Lets a GPU meet that shape now."""
+
+
+class _OneGraph:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+
+    def run(self, photo: Array) -> list[Array]:
+        return self._graph.run([{INPUT: photo}])[0]
+
+    def warm_up(self, photo: Array) -> None:
+        self._graph.warm_up([{INPUT: photo}])
 
 
 class StageSpec(BaseModel):
@@ -66,7 +85,7 @@ class ArrayStage(ABC, Generic[Spec]):
         self._network()
 
     def warm_up(self) -> None:
-        self.load()
+        self._network().warm_up(self.spec.resizing.apply(np.zeros((3, 4, 3), np.uint8)))
 
     def extract(self, images: Sequence[Array]) -> list[dict[str, Array]]:
         """Arrays for each RGB image. They do not depend on the other images."""
@@ -74,15 +93,14 @@ class ArrayStage(ABC, Generic[Spec]):
 
     def _extract(self, image: Array) -> dict[str, Array]:
         # One photo a call keeps results exact, and memory the same for a batch of any length.
-        outputs = self._network()(self.spec.resizing.apply(image))
+        outputs = self._network().run(self.spec.resizing.apply(image))
         return self._arrays(outputs, image.shape[1], image.shape[0])
 
     def _open(self, files: Bundle, runtime: Runtime) -> Network:
         # A ViT's 8-bit features are a tenth off, which is too far to store unasked.
         if runtime.precision == "auto" and not runtime.on_gpu:
             runtime = replace(runtime, precision="fp32")
-        graph = Graph(files.graph(runtime), runtime)
-        return lambda photo: graph.run([{INPUT: photo}])[0]
+        return _OneGraph(Graph(files.graph(runtime), runtime))
 
     @abstractmethod
     def _arrays(self, outputs: list[Array], width: int, height: int) -> dict[str, Array]:

@@ -18,7 +18,7 @@ MAPS = "maps", "projected"
 BOXES_AT_ONCE = 15
 
 _MIN_ATTRIBUTE_SCORE = 0.05
-_ATTRIBUTES_PER_REGION, _ATTRIBUTES_PER_PHOTO = 16, 100
+_MAX_ATTRIBUTES = 16
 _GPU_PHOTOS = 2  # one fills a GPU; the next is ready when it ends
 
 
@@ -33,7 +33,11 @@ class VinvlGraphs:
         at_once = _GPU_PHOTOS if runtime.on_gpu else CORES
         self._places, self._pool = Semaphore(at_once), ThreadPoolExecutor(at_once, KIND)
 
-    def __call__(self, photo: Array) -> list[Array]:
+    def warm_up(self, photo: Array) -> None:
+        if self._proposer.fixed_shapes:
+            self.run(photo)
+
+    def run(self, photo: Array) -> list[Array]:
         with self._places:
             proposed = self._proposer.run({INPUT: photo[None]}, keep=MAPS)
             maps = {name: proposed[name] for name in MAPS}
@@ -54,9 +58,7 @@ def best_attributes(scores: Array, names: list[str]) -> list[dict[str, float]]:
     """For each region's row of scores, those that VinVL keeps, best first. The first means none."""
     scores = np.where(scores > _MIN_ATTRIBUTE_SCORE, scores, 0)
     scores[:, 0] = 0
-    if scores.size > _ATTRIBUTES_PER_PHOTO:
-        scores[scores < np.sort(scores, None)[-_ATTRIBUTES_PER_PHOTO]] = 0
-    orders = np.argsort(-scores, kind="stable")[:, :_ATTRIBUTES_PER_REGION]
+    orders = np.argsort(-scores, kind="stable")[:, :_MAX_ATTRIBUTES]
     return [
         {names[index]: round(float(row[index]), 6) for index in order if row[index]}
         for row, order in zip(scores, orders, strict=True)

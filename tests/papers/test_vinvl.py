@@ -17,6 +17,7 @@ from export.vinvl.steps import pool
 from featurestore.regions import Regions
 from signqa.errors import SignqaError
 from signqa.images import decode
+from signqa.runtime import Runtime
 from signqa.vision.regions import RegionDetector
 from signqa.vision.vinvl import DESCRIBER, LABELLER, PROPOSER, best_attributes
 from tests.papers.tiny_vinvl import ATTRIBUTES, LABELS, SIZES, export
@@ -52,6 +53,15 @@ def test_a_batch_gives_the_regions_of_pytorch(vinvl, model, photos):
         assert set() < set().union(*regions.attributes) <= set(ATTRIBUTES)
 
 
+def test_the_pytorch_back_end_runs_the_same_graphs(vinvl, photos):
+    [got], [wanted] = (
+        RegionDetector(vinvl.bundle, Runtime("cpu", "fp32", backend)).extract(photos[2:])
+        for backend in ("torch", "onnx")
+    )
+    for name in "boxes", "labels", "features":
+        np.testing.assert_allclose(got[name], wanted[name], atol=0.05)
+
+
 def test_blank_and_tiny_photos_give_sound_regions_in_any_batch(vinvl, photos):
     blanks = [np.full((*shape, 3), 255, np.uint8) for shape in ((300, 200), (1, 1), (1, 2500))]
     detector, batch = RegionDetector(vinvl.bundle), [*blanks, photos[1]]
@@ -79,12 +89,10 @@ def test_a_suppressed_box_takes_its_next_label(model):
     assert label(boxes, features)[0].argmax(-1).tolist() == [[1, 2, 1]]
 
 
-def test_attributes_are_limited_by_score_region_and_photo():
+def test_attributes_are_limited_by_score_and_number():
     names = [str(number) for number in range(20)]
     assert best_attributes(np.array([[0.7, 0.05, 0.1, 0.15]]), names) == [{"3": 0.15, "2": 0.1}]
-    rising = np.linspace(0.06, 0.9, 20 * 10).reshape(10, 20)
-    assert list(best_attributes(rising[:1], names)[0]) == names[:3:-1]
-    assert list(map(len, best_attributes(rising, names))) == [0] * 4 + [5] + [16] * 5
+    assert list(best_attributes(np.linspace(0.06, 0.9, 20)[None], names)[0]) == names[:3:-1]
 
 
 @pytest.mark.parametrize(
