@@ -1,7 +1,7 @@
 """flan-t5-base on generated sign questions, beside transformers and CTranslate2 int8.
 
-Every engine goes from text to text, greedily, on every core. They take turns on parts of the
-questions, so that a slow spell of the machine hits them all. The last line of output is JSON.
+Every engine goes from text to text, greedily, on every core: one question at a time, and then all
+at once, to batch as it likes. The last line of output is JSON.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from signqa.graph import CORES
 from signqa.text import canonical
 
 Engine = Callable[[Sequence[Sign]], list[str]]
-AT_ONCE = 70  # questions that an engine gets in one turn, and as one batch
+TURN = 30  # lone questions. Engines take turns, so that a slow spell of the machine hits them all
 OURS, CT2, CT2_APART = "signqa int8", "CTranslate2 int8", "CTranslate2 int8, a batch a core"
 
 
@@ -42,12 +42,12 @@ def race(
     seconds, answers = Counter(), defaultdict(list)
     for engine in entrants.values():
         engine(asked[:2])
-    for part in batches(asked, AT_ONCE):
-        for (name, mode), engine in entrants.items():
+    turns = [("single", list(batches(part, 1))) for part in batches(asked, TURN)]
+    for mode, calls in [*turns, ("batch", [asked])]:
+        for key in (key for key in entrants if key[1] == mode):
             start = time.perf_counter()
-            for call in batches(part, 1 if mode == "single" else AT_ONCE):
-                answers[name, mode] += engine(call)
-            seconds[name, mode] += time.perf_counter() - start
+            answers[key] += [answer for call in calls for answer in entrants[key](call)]
+            seconds[key] += time.perf_counter() - start
     return {key: (len(asked) / seconds[key], answers[key]) for key in entrants}
 
 
@@ -75,8 +75,8 @@ def main() -> None:
         (OURS, "batch"): Ours(args.cache),
         (f"{OURS}, no drafts", "single"): Ours(args.cache, drafts=False),
         (CT2, "single"): ct2,
-        (CT2, "batch"): ct2,
         (CT2_APART, "batch"): CTranslate2(args.cache, workers=CORES),
+        (CT2, "batch"): ct2,
     }
     if not args.skip_transformers:
         eager = Transformers()

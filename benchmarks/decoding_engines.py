@@ -23,7 +23,8 @@ from signqa.runtime import CPU
 from signqa.text import normalise
 
 MODEL = "google/flan-t5-base"
-_SPEC = InputSpec(kind="text")
+# Only an answer that repeats itself for ever is longer, and those should not decide the times.
+_SPEC = InputSpec(kind="text", answer_tokens=48)
 _BATCH = 16  # the peers' batches, which they fill with inputs of like length
 
 
@@ -41,6 +42,7 @@ class Ours:
         if not (cache / "signqa" / MANIFEST).exists():
             save_answerer(load_checkpoint(MODEL), cache / "signqa", ["int8"])
         self._answerer = GenerativeAnswerer(cache / "signqa", CPU, drafts=drafts)
+        self._answerer.inputs.spec = _SPEC
         self.counts = Counter[str]()
 
     def __call__(self, signs: Sequence[Sign]) -> list[str]:

@@ -25,6 +25,8 @@ from signqa.vision.encoder import VisionEncoder
 
 VISION = "vision"  # the folder, within the bundle's, of a checkpoint's own ViT
 _MAX_WEIGHTS = 520_000_000  # in one graph: an ONNX file holds 2 GiB
+# What changes a T5's answers, and does not show in its weights.
+_SETTINGS = "scale_decoder_outputs", "dense_act_fn", "relative_attention_max_distance"
 
 
 def save_answerer(
@@ -43,7 +45,7 @@ def save_answerer(
         if trained.vit:
             save_vit(trained.vit, draft / VISION)
             needs[VIT] = VisionEncoder(draft / VISION).fingerprint
-        source = weights_digest(model, model.t5.config.scale_decoder_outputs)
+        source = weights_digest(model, [getattr(model.t5.config, key) for key in _SETTINGS])
         write_bundle(draft, "answerer", files, trained.recipe, source, kind="t5", needs=needs)
         del files
         with checking(name):

@@ -16,7 +16,11 @@ from signqa.generating.layout import AXES, CHOICES
 
 
 def decoder_graph(t5: Any, precision: Fp32) -> onnx.ModelProto:
-    layers, nodes, stored = Layers(t5, precision), precision.nodes, precision.stored
+    layers, nodes, stored = (
+        Layers(t5, precision, many_tokens=False),
+        precision.nodes,
+        precision.stored,
+    )
     width, depth = layers.width, layers.depth
     nodes.input("cache", ["rows", 2 * depth, width], stored)
     for name, axes in AXES.items():
@@ -25,7 +29,7 @@ def decoder_graph(t5: Any, precision: Fp32) -> onnx.ModelProto:
     pairs, singles = (nodes("Reshape", "cache", [-1, size]) for size in (2 * width, width))
     past, sources = nodes("Mul", "past", depth), nodes("Mul", "sources", 2 * depth)
     own_bias, source_bias = _own_bias(layers), _source_bias(layers)
-    x, entries = precision.rows(t5.shared.weight, "tokens"), []
+    x, entries = precision.rows(t5.decoder.embed_tokens.weight, "tokens"), []
 
     def attend_to_answer(number: int, attention: Any, norm: Any) -> str:
         asking, cached, output = cacheable(attention, norm)
@@ -85,7 +89,7 @@ def _head(t5: Any, precision: Fp32, x: str, choices: int) -> tuple[str, str]:
     nodes, norm, weight = precision.nodes, t5.decoder.final_layer_norm, t5.lm_head.weight
     if t5.config.scale_decoder_outputs:
         weight = weight * t5.config.d_model**-0.5
-    logits = precision.linear(x, weight, t5.lm_head, norm)
+    logits = precision.bulk_linear(x, weight, t5.lm_head, norm)
     _, best = nodes.several(2, "TopK", logits, [choices])
     scores = nodes("GatherElements", nodes("LogSoftmax", logits), best, axis=1)
     if not precision.rescores:

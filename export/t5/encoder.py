@@ -12,7 +12,7 @@ from export.t5.nodes import FLOAT, LONG
 
 
 def encoder_graph(t5: Any, front: onnx.ModelProto, precision: Fp32) -> onnx.ModelProto:
-    layers, nodes = Layers(t5, precision), precision.nodes
+    layers, nodes = Layers(t5, precision, many_tokens=True), precision.nodes
     embeddings, mask, *extra = attach(front, precision)
     bias = _bias(layers, mask)
     if extra:

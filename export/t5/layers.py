@@ -23,8 +23,10 @@ _ACTIVATIONS: dict[str, tuple[str, dict[str, str]]] = {
 class Layers:
     """`x` is always the residual stream: float32 in any precision, and one row a token."""
 
-    def __init__(self, t5: Any, precision: Fp32) -> None:
-        self.t5, self.nodes, self.linear = t5, precision.nodes, precision.linear
+    def __init__(self, t5: Any, precision: Fp32, many_tokens: bool) -> None:
+        self.t5, self.nodes, self._precision = t5, precision.nodes, precision
+        # For the layers that follow a norm.
+        self.linear = precision.bulk_linear if many_tokens else precision.linear
         self.heads = t5.config.num_heads
         self.width = self.heads * t5.config.d_kv
         self.depth = len(t5.decoder.block)
@@ -38,7 +40,7 @@ class Layers:
         return self.nodes("Reshape", found, [-1, self.width])
 
     def add(self, x: str, found: str, weight: Tensor, layer: Any) -> str:
-        return self.nodes("Add", x, self.linear(found, weight, layer))
+        return self.nodes("Add", x, self._precision.linear(found, weight, layer))
 
     def feed_forward(self, x: str, layer: Any) -> str:
         dense, (operator, attributes) = layer.DenseReluDense, self._activation

@@ -28,6 +28,10 @@ class Fp32:
         """Applies `norm` and then `weight`, which has a row per output and `layer`'s input."""
         return self.nodes("MatMul", self.normed(x, norm) if norm else x, weight.T)
 
+    def bulk_linear(self, x: str, weight: Tensor, layer: nn.Module, norm: Any = None) -> str:
+        """`linear`, where there is much arithmetic and rounding matters least."""
+        return self.linear(x, weight, layer, norm)
+
     def normed(self, x: str, norm: Any, gains: Tensor | None = None) -> str:
         gains = norm.weight if gains is None else gains
         return self.nodes("RMSNormalization", x, gains, epsilon=norm.variance_epsilon)
@@ -74,15 +78,38 @@ class Int8(Fp32):
     rescores = True
 
     def linear(self, x: str, weight: Tensor, layer: nn.Module, norm: Any = None) -> str:
+        x, weight = self._evened(x, weight, layer, norm)
+        outputs, width = weight.shape
+        if width % _BLOCK:
+            return self._by_rows(x, weight)
+        # A scale for each block of each row errs half as much, and takes twice as long.
+        columns, scales = _unit_columns(weight.view(-1, _BLOCK))
+        return self.nodes(
+            "com.microsoft::MatMulNBits",
+            x,
+            (columns.T * 127 + 128).round().byte().view(outputs, -1, _BLOCK),
+            scales.view(outputs, -1) / 127,
+            K=width,
+            N=outputs,
+            bits=8,
+            block_size=_BLOCK,
+            accuracy_level=4,
+        )
+
+    def bulk_linear(self, x: str, weight: Tensor, layer: nn.Module, norm: Any = None) -> str:
+        return self._by_rows(*self._evened(x, weight, layer, norm))
+
+    def _evened(self, x: str, weight: Tensor, layer: nn.Module, norm: Any) -> tuple[str, Tensor]:
         nodes, width = self.nodes, weight.shape[1]
         shares = _shares(self.loudness[layer], weight, 0.02 if norm else 0.5)
         x = self.normed(x, norm, norm.weight / shares) if norm else nodes("Mul", x, 1 / shares)
         rotation = _hadamard(block := math.gcd(width, _BLOCK))
         x = nodes("MatMul", nodes("Reshape", x, [-1, block]), rotation)
-        x = nodes("Reshape", x, [-1, width])
-        columns, scales = _unit_columns(
-            ((weight * shares).view(-1, block) @ rotation).view_as(weight)
-        )
+        weight = ((weight * shares).view(-1, block) @ rotation).view_as(weight)
+        return nodes("Reshape", x, [-1, width]), weight
+
+    def _by_rows(self, x: str, weight: Tensor) -> str:
+        nodes, (columns, scales) = self.nodes, _unit_columns(weight)
         largest, step, zero = self._largest(x), 1 / 127, np.uint8(128)
         product = nodes(
             "com.microsoft::MatMulIntegerToFloat",

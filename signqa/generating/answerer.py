@@ -101,5 +101,7 @@ class GenerativeAnswerer(DeferredAnswerer):
         ends = inputs.pad, inputs.eos, inputs.spec.answer_tokens
         if self.beams > 1:
             return Beams(*ends, self.beams)
-        drafted = [inputs.encode(line.text) for line in lines if self.drafts]
-        return Greedy(*ends, Drafter(drafted))
+        texts = [line.text for line in lines if self.drafts]
+        if not inputs.spec.lowercase:  # signs shout, and answers often do not
+            texts += [text.lower() for text in texts if text.isupper()]
+        return Greedy(*ends, Drafter(list(map(inputs.encode, texts))))

@@ -9,9 +9,9 @@ import numpy as np
 
 from signqa.generating.layout import Node
 
-MAX_DRAFTED = 32  # tokens in one step
+MAX_DRAFTED = 31  # in one step, beside the last token said
 # The chances that a copy goes on, within a line and into the next.
-_ALONG, _ACROSS = 0.9, 0.3
+_ALONG, _ACROSS = 0.95, 0.3
 _COPIED = 0.7  # the chance that an answer starts with a token of the text
 _LINE_START = 8  # how much likelier a line's first token is to start a copy than another
 # Weights of the other ways to explain a token: a new copy, a respelling, and the model's own word.

@@ -30,6 +30,8 @@ AXES = {
 }
 # A lone query would take another kernel, whose sums round differently.
 _MIN_QUERIES = 2
+# With fixed shapes, short axes share one size and others grow in step, to leave few combinations.
+_LEAST_FIXED, _USUAL_BRANCHES = 16, 4
 
 
 @dataclass(eq=False, slots=True)
@@ -61,8 +63,7 @@ def lay_out(turns: Sequence[Turn], fixed_shapes: bool) -> dict[str, Array]:
     """Also gives each new token a row, among those that its answer no longer reads."""
     places = {node: place for place, node in enumerate(x for turn in turns for x in turn.nodes)}
     size: Callable[[int, int], int] = bucket if fixed_shapes else max
-    # With fixed shapes, axes grow in step, which leaves few combinations.
-    least = 16 if fixed_shapes else _MIN_QUERIES
+    least = _LEAST_FIXED if fixed_shapes else _MIN_QUERIES
     count = size(len(places), least if fixed_shapes else 1)
     past: dict[Node, int] = {}
     paths, seen, groups = [], [], []
@@ -85,8 +86,8 @@ def lay_out(turns: Sequence[Turn], fixed_shapes: bool) -> dict[str, Array]:
             into[: len(row)] = row
         return padded
 
-    height = count if fixed_shapes and len(paths) > len(turns) else 1
-    height = min(height, 4 * bucket(len(turns)))
+    branched = fixed_shapes and len(paths) > len(turns)
+    height = _USUAL_BRANCHES * bucket(len(turns)) if branched else 1
     feed = {
         "tokens": table([[node.token for node in places]], width=count)[0],
         "paths": table(paths, height),

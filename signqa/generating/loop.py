@@ -26,7 +26,7 @@ _CPU_CACHE_BYTES, _GPU_CACHE_BYTES = 2**28, 2**31
 _AMPLE_ROWS = 1024  # for an answer and its input
 # The chance at which a drafted token pays for itself. On a CPU it rises as more answers share
 # the cost of a step; on a GPU tokens are nearly free.
-_LONE_WORTH, _CROWDED_WORTH, _GPU_WORTH = 0.1, 0.4, 0.03
+_LONE_WORTH, _CROWDED_WORTH, _GPU_WORTH = 0.25, 0.55, 0.03
 
 
 class Search(Protocol):
