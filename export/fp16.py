@@ -54,6 +54,8 @@ class Conversion:
         node, kind = _copy(original), original.op_type
         if kind == "CastLike" and node.input[1] in self._born_half:
             node, kind = _cast(node.input[0], node.output[0], TensorProto.FLOAT), "Cast"
+        if kind == "Shape" and node.input[0] in self._weights:  # or it would stay in the file
+            node, kind = _known_shape(node, self._weights[node.input[0]]), "Constant"
         self._note_constant(node)
         places = range(len(node.input))[_FOLLOWING.get(kind, slice(None))]
         values = {place: name for place in places if (name := node.input[place])}
@@ -188,6 +190,12 @@ def _reads(node: NodeProto) -> Iterator[str]:
     for attribute in node.attribute:
         for inner in attribute.g.node:
             yield from _reads(inner)
+
+
+def _known_shape(node: NodeProto, weight: TensorProto) -> NodeProto:
+    ends = {attribute.name: attribute.i for attribute in node.attribute}
+    shape = np.array(weight.dims, np.int64)[ends.get("start") : ends.get("end")]
+    return helper.make_node("Constant", [], node.output, value=numpy_helper.from_array(shape))
 
 
 def _cast(source: str, target: str, to: int) -> NodeProto:

@@ -9,7 +9,8 @@ from signqa.graph import open_session
 from signqa.runtime import Runtime
 
 CHAIN = """(float[n, 2] x) => (float[n, 2] y) {
-    turned = Transpose(first)  a = MatMul(x, turned)  b = MatMul(a, second)  y = Add(b, x) }"""
+    turned = Transpose(first)  a = MatMul(x, turned)  b = MatMul(a, second)
+    width = Shape<start=1>(first)  wide = Expand(x, width)  y = Add(b, wide) }"""
 FEED = {"x": np.ones((1, 2), np.float32)}
 
 
@@ -20,7 +21,9 @@ def chain(write_graph, gain):
 
 def weight_types(graph):
     weights = onnx.load_from_string(graph).graph.initializer
-    return {x.name.split(":")[0]: onnx.numpy_helper.to_array(x).dtype.name for x in weights}
+    types = {x.name.split(":")[0]: onnx.numpy_helper.to_array(x).dtype.name for x in weights}
+    assert len(types) == len(weights)  # none is stored twice
+    return types
 
 
 def test_weights_are_halved_unless_protected(write_graph):
