@@ -49,10 +49,9 @@ NamedArrays = dict[str, Array]
 
 @dataclass(frozen=True)
 class Inputs:
-    """`arrays` have no batch axis. `ocr` is the photo's text as plain ids, to draft from."""
+    """One example's arrays, which have no batch axis."""
 
     arrays: NamedArrays
-    ocr: list[int]
 
 
 def stack(examples: Sequence[Mapping[str, Array]]) -> NamedArrays:
@@ -102,8 +101,7 @@ class InputBuilder:
         if VIT in spec.roles:
             tokens = self._checked(VIT, features.arrays[VIT]["tokens"])
             arrays["image"] = photo.pooled(tokens, spec.grid)
-        text = " ".join(line.text for line in features.lines) if spec.ocr else ""
-        return Inputs(arrays, self.encode(text))
+        return Inputs(arrays)
 
     def _prompt(self, features: Features, question: str) -> NamedArrays:
         spec = self.spec

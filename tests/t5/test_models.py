@@ -58,7 +58,7 @@ def test_the_ablations_take_nothing_of_what_they_leave_out(kind):
     assert not torch.equal(*(states_for(blind, arrays_for(blind, [x])) for x in ("phở", "bún")))
     photo = sample_features(unread.inputs.spec, np.random.default_rng(0), SIGNS[0])
     read, bare = (unread.inputs.build(x, "gì") for x in (photo, replace(photo, lines=())))
-    assert (read.ocr, "words" in unread.needs) == ([], False)
+    assert "words" not in unread.needs
     assert torch.equal(states_for(unread, read.arrays), states_for(unread, bare.arrays))
 
 
@@ -70,7 +70,6 @@ def test_latr_places_each_word_within_its_line():
     assert built.arrays["placed"].tolist() == [0, 0, 1, 1, 1]
     wanted = [[250, 250, 437, 500, 187, 250], [500, 250, 688, 500, 187, 250]]
     np.testing.assert_allclose(built.arrays["layout"][2:4], wanted, atol=1)
-    assert inputs.decode(built.ocr) == "phở bún"
 
 
 def test_too_much_text_loses_its_small_print():
@@ -88,7 +87,7 @@ def test_any_text_stays_text_and_within_the_limits(kind, texts, question):
     inputs = _INPUTS[kind]
     built = inputs.build(sample_features(inputs.spec, np.random.default_rng(0), texts), question)
     ids = built.arrays["ids"].tolist()
-    assert not {inputs.pad, inputs.eos} & {*built.ocr, *inputs.encode(question)}
+    assert not {inputs.pad, inputs.eos} & {*inputs.encode(" ".join([*texts, question]))}
     assert inputs.pad not in ids
     assert len(ids) <= 64 + 20 + 50
     assert {len(x) for name, x in built.arrays.items() if AXES[name] == "tokens"} == {len(ids)}
