@@ -1,95 +1,121 @@
-"""The ViT and region stages beside transformers in eager PyTorch, on the same decoded photos.
+"""Each vision model's stage beside the same network in eager PyTorch, on the same decoded photos.
 
-Both sides resize, and use every core. The last line of output is the table in JSON.
+Both sides resize and use every core, each in a fresh process. The last line of output is the table
+in JSON. A model is a module `vision_NAME` with:
+
+- `NAME`, and `PHOTOS`, the number to time
+- `export(folder, photos)`
+- `onnx(folder, photos)` and `pytorch(folder, photos)`, which load and warm up, and give a `Side`
 """
 
 import argparse
+import resource
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-import torch
-from PIL import Image
-
-from benchmarks.common import add_gold_arguments, load_photos, report
-from export.detr import detr_outputs, load_detr, save_detr
+from benchmarks.common import add_gold_arguments, load_photos, megabytes, report
 from export.parity import relative_error
-from export.vit import load_vit, save_vit, vit_outputs
 from signqa.graph import CORES, Array
 from signqa.images import decode
-from signqa.vision.encoder import VisionEncoder
-from signqa.vision.regions import RegionDetector
 
-MODELS = {
-    "vision": ("google/vit-base-patch16-224", load_vit, save_vit, vit_outputs, VisionEncoder),
-    "regions": ("facebook/detr-resnet-50", load_detr, save_detr, detr_outputs, RegionDetector),
-}
+Side = Callable[[Sequence[Array]], list[Array]]  # from photos to each one's features
+
+MODELS = "vit", "detr", "vinvl", "spotter"
 
 
-def timed(function: Callable[[Sequence[Array]], Any], photos: Sequence[Array]) -> tuple[Any, float]:
-    """The results, and photos per second."""
+class Timing(NamedTuple):
+    features: list[Array]
+    photos_per_second: float
+    lone_seconds: float
+    peak_mb: int
+
+
+def decoded(files: Sequence[Path]) -> list[Array]:
+    return [decode(file.read_bytes()) for file in files]
+
+
+def export(module: str, folder: Path, files: Sequence[Path]) -> None:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        (draft := Path(scratch) / "draft").mkdir()
+        import_module(module).export(draft, decoded(files))
+        draft.rename(folder)
+
+
+def time_onnx(module: str, folder: Path, files: Sequence[Path]) -> Timing:
+    photos = decoded(files)
+    side = import_module(module).onnx(folder, photos)
+    timing = timed(side, photos)
+    return timing._replace(lone_seconds=1 / timed(side, photos[:1]).photos_per_second)
+
+
+def time_pytorch(module: str, folder: Path, files: Sequence[Path]) -> Timing:
+    import torch
+
+    torch.set_num_threads(CORES)
+    photos = decoded(files)
+    with torch.inference_mode():
+        return timed(import_module(module).pytorch(folder, photos), photos)
+
+
+def timed(side: Side, photos: Sequence[Array]) -> Timing:
     start = time.perf_counter()
-    return function(photos), len(photos) / (time.perf_counter() - start)
+    features = side(photos)
+    rate = len(photos) / (time.perf_counter() - start)
+    return Timing(features, rate, 0, megabytes(resource.getrusage(resource.RUSAGE_SELF)))
 
 
-def feature_error(got: dict[str, Array], wanted: list[Array]) -> float:
-    if "tokens" in got:
-        return relative_error(got["tokens"], wanted[0])
-    _, scores, features = wanted
-    best = np.argsort(-scores.max(1))[: len(got["scores"])]
-    return relative_error(got["features"], features[best])
+def apart(function: Callable[..., Any], *args: object) -> Any:
+    """In a process of its own, whose peak memory is then its own too."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
 
 
-@torch.inference_mode()
-def measure(role: str, bundle: Path, photos: Sequence[Array]) -> dict[str, object]:
-    name, load, _, outputs, stage_type = MODELS[role]
-    checkpoint, stage = load(name), stage_type(bundle, "cpu")
-    checkpoint.model.set_attn_implementation({"": "sdpa"})  # the default; not for the backbone
-
-    def pytorch(images: Sequence[Array]) -> list[list[Array]]:
-        # DETR would pad a batch to its largest photo, which is slower and changes the results.
-        batches = [images] if role == "vision" else [[image] for image in images]
-        results = []
-        for batch in batches:
-            inputs = checkpoint.processor(list(map(Image.fromarray, batch)), return_tensors="pt")
-            rows = zip(*outputs(checkpoint.model, inputs.pixel_values), strict=True)
-            results += [[tensor.numpy() for tensor in row] for row in rows]
-        return results
-
-    stage.extract(photos[:CORES])
-    pytorch(photos[:1])
-    (got, ours), (wanted, theirs) = timed(stage.extract, photos), timed(pytorch, photos)
+def compare(name: str, ours: Timing, theirs: Timing) -> dict[str, object]:
+    error = max(map(relative_error, ours.features, theirs.features))
     return {
         "model": name,
-        "photos_per_second": round(ours, 2),
-        "pytorch_photos_per_second": round(theirs, 2),
-        "ratio": round(ours / theirs, 2),
-        "lone_photo_ms": round(1000 / timed(stage.extract, photos[:1])[1]),
-        "feature_error": float(f"{max(map(feature_error, got, wanted)):.1e}"),
-        "kb_per_photo": sum(x.nbytes for own in got for x in own.values()) // len(got) // 1000,
+        "photos_per_second": float(f"{ours.photos_per_second:.3g}"),
+        "pytorch_photos_per_second": float(f"{theirs.photos_per_second:.3g}"),
+        "ratio": round(ours.photos_per_second / theirs.photos_per_second, 2),
+        "peak_mb": ours.peak_mb,
+        "pytorch_peak_mb": theirs.peak_mb,
+        "lone_photo_ms": round(1000 * ours.lone_seconds),
+        "feature_error": float(f"{error:.1e}"),
     }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add_gold_arguments(parser)
-    parser.add_argument("--photos", type=int, default=12, help="how many; few are repeated")
-    for role, (name, *_) in MODELS.items():
-        parser.add_argument(f"--{role}", type=Path, metavar="DIR", help=f"an export of {name}")
+    parser.add_argument("--only", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("--photos", type=int, help="how many; few are repeated")
+    parser.add_argument(
+        "--models", type=Path, metavar="DIR", help="keeps the exports for next time"
+    )
+    parser.add_argument("--export-only", action="store_true", help="with --models: time nothing")
     args = parser.parse_args()
-    files = (load_photos(args) * args.photos)[: args.photos]
-    photos = [decode(photo.image.read_bytes()) for photo in files]
-    torch.set_num_threads(CORES)
-    rows = []
-    for role, (name, load, save, *_) in MODELS.items():
-        with tempfile.TemporaryDirectory() as scratch:
-            if not (bundle := getattr(args, role)):
-                save(load(name), bundle := Path(scratch))
-            rows.append(measure(role, bundle, photos))
-    report(rows)
+    paths, rows = [photo.image for photo in load_photos(args)], []
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in args.only:
+            model, folder = (
+                import_module(f"benchmarks.vision_{name}"),
+                (args.models or Path(scratch)) / name,
+            )
+            count = args.photos or model.PHOTOS
+            job = model.__name__, folder, (paths * count)[:count]
+            if not folder.exists():
+                apart(export, *job)
+            if not args.export_only:
+                rows.append(compare(model.NAME, apart(time_onnx, *job), apart(time_pytorch, *job)))
+    if rows:
+        report(rows)
 
 
 if __name__ == "__main__":

@@ -115,6 +115,6 @@ def _read_row(key: bytes, row: bytes) -> list[Found]:
             "region_boxes": [item.rect for item in objects],
             "object_list": [str(item.label) for item in objects],
             "attr_list": attributes,
-            "scores": [item.conf for item in objects],
+            "region_scores": [item.conf for item in objects],
         }
     )

@@ -33,7 +33,7 @@ def _words(content: Mapping[str, Any]) -> Found:
     count = len(texts)
     boxes, size, guess = in_pixels(_boxes(content, count, "boxes", "bboxes"), _size(content))
     det, rec = (_table(content, x, count, _WORD_WIDTH) for x in ("det_features", "rec_features"))
-    words = Words(*size, texts, boxes, _scores(content, count), det, rec)
+    words = Words(*size, texts, boxes, _scores(content, count, "scores", "score"), det, rec)
     # A space stands for a word that was found but not read.
     return Found(words.take([row for row, text in enumerate(texts) if text]), guess)
 
@@ -44,9 +44,8 @@ def _regions(content: Mapping[str, Any]) -> Found:
     boxes, size, guess = in_pixels(_boxes(content, count, "region_boxes"), _size(content))
     names = _texts(content, "object_list", count) if "object_list" in content else [""] * count
     listed = _listed(content, "attr_list", count) if "attr_list" in content else []
-    regions = Regions(
-        *size, names, boxes, _scores(content, count), features, list(map(_attributes, listed))
-    )
+    scores = _scores(content, count, "region_scores")
+    regions = Regions(*size, names, boxes, scores, features, list(map(_attributes, listed)))
     return Found(regions, guess)
 
 
@@ -85,8 +84,8 @@ def _boxes(content: Mapping[str, Any], count: int, *keys: str) -> NDArray[Any]:
     return np.sort(boxes.reshape(-1, 2, 2), 1).reshape(-1, 4)
 
 
-def _scores(content: Mapping[str, Any], count: int) -> NDArray[Any]:
-    if not (keys := [key for key in ("scores", "score") if key in content]):
+def _scores(content: Mapping[str, Any], count: int, *spellings: str) -> NDArray[Any]:
+    if not (keys := [key for key in spellings if key in content]):
         return np.ones(count)
     scores = _numbers(_listed(content, keys[0], count), keys[0], 1.001)
     if scores.size != count:

@@ -1,0 +1,44 @@
+"""VinVL X152-C4 with seeded random weights, for `benchmarks.vision`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchmarks.vision import Side
+from signqa.graph import CORES, Array
+from signqa.runtime import CPU
+from signqa.vision.regions import RegionDetector
+
+NAME = "VinVL X152-C4"
+PHOTOS = CORES
+
+
+def export(folder: Path, photos: Sequence[Array]) -> None:
+    import torch
+
+    from benchmarks.seeded_vinvl import seeded_checkpoint
+    from export.vinvl.command import vinvl
+    from export.vinvl.model import Sizes
+
+    torch.save(seeded_checkpoint(Sizes()), folder / "model.pth")
+    vinvl(folder / "model.pth", folder / "bundle")
+
+
+def onnx(folder: Path, photos: Sequence[Array]) -> Side:
+    stage = RegionDetector(folder / "bundle", CPU)
+    stage.extract([photos[0][:1]])  # a sliver has few boxes
+    return lambda images: [arrays["features"] for arrays in stage.extract(images)]
+
+
+def pytorch(folder: Path, photos: Sequence[Array]) -> Side:
+    import torch
+
+    from export.vinvl.checkpoint import load_vinvl
+
+    model, spec = load_vinvl(folder / "model.pth"), RegionDetector(folder / "bundle").spec
+
+    def run(images: Sequence[Array]) -> list[Array]:
+        found = model([torch.tensor(spec.resizing.apply(image)) for image in images])
+        return [spec.arrays([x.numpy() for x in own], 1, 1)["features"] for own in found]
+
+    run([photos[0][:1]])
+    return run
