@@ -4,6 +4,7 @@ import asyncio
 import random
 import re
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 
@@ -23,9 +24,10 @@ _REQUEST_ID = re.compile(rb"[\w.:-]{1,128}")
 timings: ContextVar[dict[str, float]] = ContextVar("timings")
 
 
-def note_time(place: str, seconds: float) -> None:
-    spent = timings.get()
-    spent[place] = max(spent.get(place, 0), seconds)
+def note_times(seconds: Mapping[str, float]) -> None:
+    for place, own in seconds.items():
+        spent = timings.get()
+        spent[place] = max(spent.get(place, 0), own)
 
 
 class BodyMemory:

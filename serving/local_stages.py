@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from serving.exchange import note_time
+from serving.exchange import note_times
 from serving.gate import Pace
 from serving.lineup import Card, Job
 from serving.metrics import Metrics
@@ -88,7 +88,7 @@ class LocalStages:
         finally:
             self._count_decoding(-1)
         self._metrics.stage_seconds.labels("decode").observe(seconds := time.perf_counter() - start)
-        note_time("decode", seconds)
+        note_times({"decode": seconds})
         return prediction
 
     def note_refusal(self, queue: str) -> None:

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 
 from ray import serve
 
-from serving.exchange import note_time
+from serving.exchange import note_times
 from serving.gate import Pace
 from serving.metrics import Metrics
 from serving.threads import background_pool
@@ -107,8 +107,8 @@ class Stage(Metered[Item, Result]):
         finally:
             self._count(-len(items))
             job.items = ()  # a cancelled job stays in Serve's queue until its turn
-        note_time("queue", job.started - job.queued)
-        note_time(self._name, time.perf_counter() - job.started)
+        running = time.perf_counter() - job.started
+        note_times({"queue": job.started - job.queued, self._name: running})
         return outcomes
 
     def _count(self, change: int) -> None:

@@ -41,6 +41,10 @@ class Bucket:
         with self._store_errors():
             self._files, self._root = locate(url)
 
+    def check(self) -> None:
+        """Raises if the server cannot be reached, or refuses us."""
+        self.shards("none")
+
     def shards(self, folder: str = SHARDS) -> list[str]:
         """Oldest first."""
         return self._list(folder, _SHARD)

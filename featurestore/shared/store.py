@@ -22,6 +22,7 @@ from featurestore.shared.indexing import Indexer, Vector
 from featurestore.store import RENEWAL_SECONDS, Stats
 from featurestore.tables import location_key, name_key
 
+RESTORED = "restored"  # the chore of going through all that servers wrote
 _NANO = 10**9
 _PAGE = 256
 _NEWEST = "ORDER BY time DESC, object DESC LIMIT 1"
@@ -63,6 +64,7 @@ class SharedStore:
         on_fill: Callable[[], object] = lambda: None,
     ) -> None:
         self.bucket = Bucket(url)
+        self.bucket.check()
         self.catalog = Catalog(catalog, self.bucket.url)
         self.indexer = Indexer(self.catalog, vector)
         self.cache: Cache | None = None
@@ -173,12 +175,18 @@ class SharedStore:
         return bool(held)
 
     def expire(self, before: float) -> int:
+        if not self.is_restored():  # an upload's renewal may be yet to come
+            return 0
         count, limit = 0, int(before * _NANO)
         due = f"SELECT photo FROM uploads WHERE sent < %s ORDER BY sent LIMIT {_PAGE}"
         while rows := self.catalog.rows(due, limit):
             count += self.indexer.expire([photo for (photo,) in rows], limit)
         self.erase_discarded()
         return count
+
+    def is_restored(self) -> bool:
+        """Whether the catalog has once been given every object that servers wrote."""
+        return bool(self.catalog.value("SELECT true FROM chores WHERE name = %s", RESTORED))
 
     def erase_discarded(self) -> None:
         """Removes the objects that no longer count."""

@@ -6,25 +6,24 @@ from functools import partial
 from itertools import chain
 
 from featurestore.batch import Batch
-from featurestore.errors import PhotoDeleted
+from featurestore.errors import DamagedRecord, PhotoDeleted
 from featurestore.maintenance import Progress
 from featurestore.shards import layout
 from featurestore.shards.bucket import SHARDS, MissingObject
 from featurestore.shards.folder import sound_first
-from featurestore.shared.store import SharedStore, own_folder
+from featurestore.shared.store import RESTORED, SharedStore, own_folder
 
 _PAGE = 4096
 _REMOVALS_KEPT_SECONDS = 86_400
 # A removal is looked at for this long, since a download of its records may be under way.
 _OVERLAP_SECONDS = 60
-_RESTORED = "restored"
 
 
 def follow(store: SharedStore, seconds: float) -> None:
     """Call it often, on every node: one of them catches up, once in `seconds`."""
     if store.catalog.is_my_turn("follow", seconds):
-        new = not store.catalog.value("SELECT true FROM chores WHERE name = %s", _RESTORED)
-        catch_up(store, uploads=new or store.catalog.is_my_turn(_RESTORED, 86_400))
+        new = not store.is_restored()
+        catch_up(store, uploads=new or store.catalog.is_my_turn(RESTORED, 86_400))
 
 
 def catch_up(store: SharedStore, uploads: bool, progress: Progress = None) -> None:
@@ -46,17 +45,19 @@ def catch_up(store: SharedStore, uploads: bool, progress: Progress = None) -> No
                 yield partial(_download, store, name)
 
     folders = chain([SHARDS], map(own_folder, range(256 if uploads else 0)))
-    for name, data, batch in filter(None, sound_first(reads(folders), ahead=4)):
-        try:
-            add = store.indexer.add_shard if name.startswith(SHARDS) else store.indexer.add_own
-            add(name, data, batch)
-        except PhotoDeleted:
-            store.indexer.refuse(name)
-        if progress:
-            progress(len({record.image_id for record in batch.records}))
+    damage = None
+    try:
+        for name, data, batch in filter(None, sound_first(reads(folders), ahead=4)):
+            _apply(store, name, data, batch)
+            if progress:
+                progress(len({record.image_id for record in batch.records}))
+    except DamagedRecord as error:
+        damage = error
     if uploads:
-        store.catalog.is_my_turn(_RESTORED, 0)
+        store.catalog.is_my_turn(RESTORED, 0)
         store.erase_discarded()
+    if damage:
+        raise damage
 
 
 def sweep_cache(store: SharedStore) -> None:
@@ -69,6 +70,16 @@ def sweep_cache(store: SharedStore) -> None:
     else:
         rows = store.catalog.rows("SELECT photo FROM removals WHERE time > to_timestamp(%s)", since)
         store.cache.sweep((photo for (photo,) in rows), now)
+
+
+def _apply(store: SharedStore, name: str, data: bytes, batch: Batch) -> None:
+    if name.startswith(SHARDS):
+        store.indexer.add_shard(name, data, batch)
+        return
+    try:
+        store.indexer.add_own(name, data, batch)
+    except PhotoDeleted:
+        store.indexer.refuse(name)
 
 
 def _unknown(store: SharedStore, names: list[str]) -> Iterator[str]:

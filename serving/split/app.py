@@ -67,7 +67,8 @@ def application(config: ServerConfig, node_id: str) -> serve.Application:
 
 
 def _deployment(replica: Any, name: str, options: Mapping[str, Any]) -> serve.Deployment:
-    return serve.deployment(replica, name=name, **{**OPTIONS, **options})
+    made: serve.Deployment = serve.deployment(replica, name=name, **{**OPTIONS, **options})
+    return made
 
 
 def _autoscaling(name: str, scale: Scale, config: ServerConfig) -> dict[str, Any]:

@@ -18,17 +18,17 @@ from signqa.validation import first_fault
 class Scale(BaseModel, extra="forbid"):
     """One deployment's replicas, and what each of them gets."""
 
-    min_replicas: int = Field(1, ge=1)
-    max_replicas: int = Field(4, ge=1)
-    max_replicas_per_node: int | None = Field(None, ge=1)
-    num_cpus: float = Field(1, ge=0)
-    num_gpus: float = Field(0, ge=0, le=1)
+    min_replicas: int = Field(default=1, ge=1)
+    max_replicas: int = Field(default=4, ge=1)
+    max_replicas_per_node: int | None = Field(default=None, ge=1)
+    num_cpus: float = Field(default=1, ge=0)
+    num_gpus: float = Field(default=0, ge=0, le=1)
     memory: str | None = None
     gpu_memory: float | str | None = None
     device: DeviceName | None = None
-    upscale_delay_s: float = Field(15, ge=0)
-    downscale_delay_s: float = Field(300, ge=0)
-    look_back_period_s: float = Field(15, gt=0)
+    upscale_delay_s: float = Field(default=15, ge=0)
+    downscale_delay_s: float = Field(default=300, ge=0)
+    look_back_period_s: float = Field(default=15, gt=0)
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:

@@ -9,7 +9,7 @@ from prometheus_client.core import Metric
 from ray import serve
 from ray.serve.exceptions import RayServeException
 from ray.serve.handle import DeploymentHandle
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from serving import stores
 from serving.api import create_app
@@ -34,7 +34,15 @@ class Ingress:
         await self._prepare(plan, workers)
 
     def __serve_build_asgi_app__(self) -> ASGIApp:
-        return self._front
+        async def app(scope: Scope, receive: Receive, send: Send) -> None:
+            async def send_without_id(message: Message) -> None:
+                if "headers" in message:  # the proxy adds the same one
+                    message["headers"] = [x for x in message["headers"] if x[0] != b"x-request-id"]
+                await send(message)
+
+            await self._front(scope, receive, send_without_id)
+
+        return app
 
     async def counts(self) -> list[Metric]:
         return own_counts(self._metrics)

@@ -1,6 +1,5 @@
 """What the application's builder tells a replica."""
 
-import ipaddress
 from dataclasses import dataclass, replace
 
 from ray.util import get_node_ip_address
@@ -25,7 +24,8 @@ class Plan:
 
     def arrive(self) -> ServerConfig:
         """Call it first in a replica's constructor, for the configuration on that node."""
-        if ipaddress.ip_address(get_node_ip_address()).is_loopback:
+        address = get_node_ip_address()  # type: ignore[no-untyped-call]
+        if address in ("127.0.0.1", "::1"):
             keep_replica_on_loopback()
         if not self.folder_by_node:
             return self.config

@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from ray import serve
 from ray.exceptions import ObjectLostError, RayActorError, RayError
 from ray.serve.exceptions import RayServeException
 from ray.serve.handle import DeploymentHandle
 
 from serving.errors import Unavailable
-from serving.exchange import note_time
+from serving.exchange import note_times, timings
 from serving.gate import Pace
 from serving.lineup import DECODE, DETECT, ENCODE, Card, Job, Lineup, OutOfStep
 from serving.local_stages import PACES
@@ -20,6 +21,7 @@ from serving.split.worker import Parcel, Reply
 from serving.stage import Item, Metered, Result
 from signqa.answerers import OnText
 from signqa.answering.prediction import Prediction
+from signqa.batching import unwrap
 from signqa.cached_reader import Stored, Upload
 from signqa.errors import SignqaError
 from signqa.feature_supply import Wanted
@@ -29,6 +31,7 @@ from signqa.results import Answer, Caption, ReadResult
 _LOSSES = 4
 _TRIES = 4  # to meet a replica of the model's own release
 _POLL_SECONDS = _STALE_SECONDS = 1
+_POOLED, _POOL_FROM, _POOL_SECONDS = 16, 4, 0.004
 _QUEUES = {"photos": DETECT, "questions": ENCODE, "batches": ENCODE, "captions": DECODE}
 
 
@@ -46,7 +49,7 @@ class RemoteStages:
         self.lineup = Lineup()
         self.read = RemoteStage[Upload | Stored, ReadResult](self, DETECT, "read")
         self.features = RemoteStage[Wanted, ReadResult](self, DETECT, "features")
-        self.answer = RemoteStage[Job, Answer](self, ENCODE, "answer")
+        self.answer = PooledStage[Job, Answer](self, ENCODE, "answer")
         self.caption = RemoteStage[Job, Caption](self, DECODE, "caption")
 
     async def connect(self, roles: Sequence[str]) -> None:
@@ -97,8 +100,7 @@ class RemoteStages:
                 continue
             if reply.error:
                 raise reply.error
-            for place, seconds in reply.spent.items():
-                note_time(place, seconds)
+            note_times(reply.spent)
             return reply.result
 
     async def _send(
@@ -161,11 +163,32 @@ class RemoteStage(Metered[Item, Result]):
         self._pending += len(items)
         self.pace.start(time.perf_counter())
         try:
-            outcomes: list[Result | SignqaError]
-            outcomes = await self._stages.call(self._role, "run", self._name, items)
-            return outcomes
+            return list(await self._stages.call(self._role, "run", self._name, items))
         except SignqaError as error:
             return [error] * len(items)
         finally:
             self._pending -= len(items)
             self.pace.finish(time.perf_counter(), len(items))
+
+
+class PooledStage(RemoteStage[Item, Result]):
+    """For items that cost about as much as a call. When busy, it sends several in one."""
+
+    def __init__(self, stages: RemoteStages, role: str, name: str) -> None:
+        super().__init__(stages, role, name)
+
+        async def pool(items: list[Item]) -> list[tuple[Result | SignqaError, dict[str, float]]]:
+            timings.set(spent := {})
+            return [(outcome, spent) for outcome in await self.together(items)]
+
+        self._pool = serve.batch(
+            max_batch_size=_POOLED, batch_wait_timeout_s=_POOL_SECONDS, max_concurrent_batches=1024
+        )(pool)
+
+    async def __call__(self, item: Item) -> Result:
+        if self._pending < _POOL_FROM:
+            return await super().__call__(item)
+        outcome: Result | SignqaError
+        outcome, spent = await self._pool(item)
+        note_times(spent)
+        return unwrap(outcome)

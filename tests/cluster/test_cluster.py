@@ -93,7 +93,8 @@ def new_photo(sign):
 
 
 def test_ids_and_names_work_across_nodes_until_deleted(site, releases, new_photo, sign, tmp_path):
-    assert site.http.get("/readyz").status_code == 200
+    ready = site.http.get("/readyz", headers={"X-Request-ID": "mine"})
+    assert (ready.status_code, ready.headers["x-request-id"]) == (200, "mine")
     assert_refused(site.http.get("/v1/models", headers=bearer("wrong")), 401, "unauthorized")
     assert_refused(site.http.post("/v1/images", content=b"no photo"), 400, "bad_image")
     own = site.http.post("/v1/images", content=new_photo()).json()["image_id"]

@@ -198,6 +198,8 @@ def test_retention_and_the_limit_apply_only_to_uploads(site):
     used = site.two.stats().upload_bytes
     with pytest.raises(UploadLimit):
         site.one.commit(batch_of("4" * 64, "too much", sent=1000), upload_limit=used)
+    assert site.two.expire(before=2000) == 0  # a new catalog may lack renewals
+    follow(site.one, 60)
     assert site.two.expire(before=2000) == 2
     assert site.one.get(A, OLD) == reading("corpus") and site.one.kept_photo(A) is None
     assert site.one.holds(B) and not site.one.holds(C)

@@ -162,3 +162,14 @@ def test_progress_tells_the_rate_and_the_time_left(monkeypatch, capsys):
     monkeypatch.setattr(progress, "_FIRST_LINE_SECONDS", 0.01)
     with progress.show_progress(Counts(read=1), [2, 1]):
         wait_for(lambda: "1 of 3 photos" in capsys.readouterr().err)
+
+
+def test_a_rerun_replaces_a_damaged_reading(sign, tmp_path):
+    models = stages.Models(quality="fast")
+    assert run([sign], tmp_path, models) == (1, 0, {})
+    with FeatureStore(tmp_path) as store:
+        [own], [model] = store.image_ids(), store.stats().models
+        reading, key = store.get(own, model), bytes.fromhex(own + model)
+        store.database.write(lambda x: x.txn.put(key, b"flipped bits", db=x.tables.features))
+        assert run([sign], tmp_path, models) == (1, 0, {})
+        assert store.get(own, model) == reading and store.verify() == []
