@@ -36,7 +36,7 @@ def read_references(path: Path) -> dict[str, list[str]]:
 
 def read_predictions(path: Path, names: Sequence[str]) -> list[str | None]:
     """Each photo's one caption. The file may name photos by path, as `signqa caption` does."""
-    found, by_stem = read_captions(path), defaultdict(list)
+    found, by_stem = read_captions(path), defaultdict[str, list[str]](list)
     for name, captions in found.items():
         by_stem[Path(name).stem] += captions
     chosen = [found.get(name) or by_stem[Path(name).stem] for name in names]

@@ -16,13 +16,13 @@ class Design(BaseModel):
     kind: Kind = "hstfg"
     width: Positive = 768
     heads: Positive = 8
-    graph_layers: int = Field(3, ge=0)
+    graph_layers: int = Field(default=3, ge=0)
     decoder_layers: Positive = 4
     edges: list[Edge] = ["vt", "tv", "tt"]
     spatial_bias: bool = True
     confidence_gate: bool = True
     phonology: bool = False
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
     longest: Positive = 64  # tokens in a caption
 
     @model_validator(mode="after")

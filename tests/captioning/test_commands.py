@@ -3,7 +3,8 @@
 import io
 import json
 import shutil
-from contextlib import chdir
+from contextlib import ExitStack, chdir
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -15,15 +16,17 @@ from export.captioning.bundle import check_captioner
 from export.captioning.checkpoint import Trained
 from signqa import Pipeline
 from signqa.captioning.captioner import Captioner
+from signqa.captioning.spec import SPEC, Spec
 from signqa.cli.main import app
 from signqa.errors import MissingFeatures, NoModel, SignqaError
 from signqa.runtime import Runtime
 from signqa.text import canonical
+from tests.captioning.tiny_phobert import save_phobert
 from tests.serving.harness import Server, assert_refused, in_base64
 from tests.tiny_vision import tiny_regions
 
 TINY = "--width 32 --heads 2 --graph-layers 1 --decoder-layers 1 --dropout 0 --rate 0.01"
-TINY += " --mixed-precision no --store store"
+TINY += " --epochs 25 --mixed-precision no --store store"
 
 
 def run(command):
@@ -31,34 +34,30 @@ def run(command):
 
 
 @pytest.fixture(scope="module")
-def made(tmp_path_factory, phobert_folder):
-    """Both kinds, as `KIND-run` and `KIND`. PhonoSTFG gets every input that there is."""
+def made(tmp_path_factory):
+    """Both kinds, as `KIND-run` and `KIND`. PhonoSTFG gets every input, and a server."""
     folder = tmp_path_factory.mktemp("captioning")
     tiny_regions(folder / "regions")
-    shutil.copytree(phobert_folder, folder / "phobert")
+    save_phobert(folder / "phobert", layers=1)
     (folder / "vi.vec").write_text("2 2\nquán 1 0\nhuệ 0.6 0.8\n", "utf-8")
-    with chdir(folder):
+    with ExitStack() as stack:
+        stack.enter_context(chdir(folder))
         run("train captioned-signs -o signs --count 3")
         rows = json.loads((folder / "signs/captions.json").read_bytes()).values()
         names = {row["image_id"]: row["name"] for row in rows}
         rows = [{"image_id": n, "caption": f"Đây là tiệm {name}."} for n, name in names.items()]
         (folder / "signs/one.json").write_text(json.dumps(dict(enumerate(rows))))
-        more = "--encoder phobert --regions regions --edges vt,tv,tt --vectors vi.vec"
-        for kind, own in ("hstfg", "--validation signs/one.json"), ("phonostfg", more):
-            assert not run(
-                f"train {kind} signs/one.json -o {kind}-run {TINY} --epochs 25 {own}"
-            ).exit_code
+        inputs = "--encoder phobert --regions regions --edges vt,tv,tt --vectors vi.vec"
+        run(f"train phonostfg signs/one.json -o phonostfg-run {TINY} {inputs}")
         # Neither exporting nor serving may need what training was given.
         shutil.rmtree(folder / "phobert")
         (folder / "vi.vec").unlink()
-        for kind in "hstfg", "phonostfg":
-            assert not run(f"export {kind} {kind}-run -o {kind}").exit_code
-    return SimpleNamespace(folder=folder, names=names)
-
-
-@pytest.fixture(autouse=True)
-def _inside(made, monkeypatch):
-    monkeypatch.chdir(made.folder)
+        run("export phonostfg phonostfg-run -o phonostfg")
+        # It starts up while the other tests run.
+        server = stack.push(Server(folder, "--captioner", "phonostfg", "--regions", "regions"))
+        run(f"train hstfg signs/one.json -o hstfg-run {TINY} --validation signs/one.json")
+        run("export hstfg hstfg-run -o hstfg")
+        yield SimpleNamespace(folder=folder, names=names, server=server)
 
 
 @pytest.mark.parametrize("kind", ["hstfg", "phonostfg"])
@@ -104,19 +103,19 @@ def test_scores_of_a_captioner_and_of_its_saved_captions(made):
     command = "evaluate-captions signs/one.json --predictions saved.jsonl --json"
     assert run(command).stdout == own.stdout
     saved.write_text("\n".join(lines[1:]), "utf-8")
-    partial = run(command)
-    assert (json.loads(partial.stdout)["ROUGE-L"], partial.exit_code) == (0.6667, 1)
+    short = run(command)
+    assert (json.loads(short.stdout)["ROUGE-L"], short.exit_code) == (0.6667, 1)
 
 
-def test_the_server(made):
-    data = (made.folder / "signs/1.jpg").read_bytes() + b"a new upload"
-    with Server(made.folder, "--captioner", "phonostfg", "--regions", "regions") as server:
-        first = server.http.post("/v1/caption", json={"image": in_base64(data)}).json()
-        again = server.http.post("/v1/caption", json={"image_id": first["image_id"]}).json()
-        unknown = server.http.post("/v1/caption", json={"image_id": "0" * 64})
-    assert canonical(first["caption"]) == canonical(f"Đây là tiệm {made.names['1']}.")
-    assert (first["cached"], again) == (False, first | {"cached": True})
-    assert_refused(unknown, 404, "unknown_image")
+def test_stored_regions_need_no_detector_and_each_kind_has_its_own_edges(made):
+    run(f"train hstfg signs/one.json -o stored {TINY} --epochs 1 --stored-regions")
+    stored, bare, phono = (
+        Spec.model_validate_json((made.folder / name / SPEC).read_bytes())
+        for name in ("stored", "hstfg", "phonostfg")
+    )
+    assert (stored.needs, stored.edges) == (phono.needs, ["tt", "tv", "vt"])
+    assert (list(bare.needs), bare.edges) == (["words"], ["tt"])
+    assert phono.phonology and not bare.phonology
 
 
 def test_the_export_check_notices_other_weights(made):
@@ -133,7 +132,7 @@ def test_the_pytorch_back_end_runs_the_graphs(made):
     check_captioner(captioner, Trained.load(made.folder / "phonostfg-run"))
 
 
-def test_missing_models_are_named(sign, tmp_path):
+def test_missing_models_are_named(made, sign, tmp_path):
     with Pipeline(tmp_path) as pipeline, pytest.raises(NoModel, match="signqa train hstfg"):
         pipeline.caption(sign)
     with Pipeline(tmp_path, captioner="phonostfg") as pipeline:
@@ -151,7 +150,7 @@ def test_missing_models_are_named(sign, tmp_path):
         ("train hstfg signs/one.json -o signs", "not empty"),
         ("train hstfg signs/one.json -o new --store store --images regions", "no such photo"),
         ("train phonostfg signs/one.json -o new --encoder ./none", "not a folder"),
-        (f"train hstfg signs/captions.json -o hstfg-run {TINY} --epochs 25", "same settings"),
+        (f"train hstfg signs/captions.json -o hstfg-run {TINY}", "same settings"),
         ("export hstfg phonostfg-run -o new", "signqa export phonostfg"),
         ("export hstfg signs -o new", "no finished run"),
     ],
@@ -160,3 +159,13 @@ def test_mistakes_get_one_line(made, command, cause):
     with pytest.raises(SignqaError, match=cause):
         run(command)
     assert not (made.folder / "new").exists()
+
+
+def test_the_server(made):
+    data = (made.folder / "signs/1.jpg").read_bytes() + b"a new upload"
+    post = partial(made.server.__enter__().http.post, "/v1/caption")
+    first = post(json={"image": in_base64(data)}).json()
+    assert canonical(first["caption"]) == canonical(f"Đây là tiệm {made.names['1']}.")
+    assert not first["cached"]
+    assert post(json={"image_id": first["image_id"]}).json() == first | {"cached": True}
+    assert_refused(post(json={"image_id": "0" * 64}), 404, "unknown_image")

@@ -12,10 +12,15 @@ from signqa.errors import SignqaError
 from signqa.phobert import PieceTokenizer
 from signqa.phobert_words import compounds
 from signqa.text import canonical
-from tests.captioning.tiny_phobert import TEXT
+from tests.captioning.tiny_phobert import TEXT, save_phobert
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 fragments = st.sampled_from([*TEXT.split(), *TEXT, "😀", "Z", "w"])
+
+
+@pytest.fixture(scope="module")
+def phobert_folder(tmp_path_factory):
+    return save_phobert(tmp_path_factory.mktemp("phobert"))
 
 
 @pytest.fixture(scope="module")

@@ -21,7 +21,7 @@ def learn_codes(rounds=60):
     return merges, sorted(kept | {letter + end for letter in "aehnotu" for end in ("", "@@")})
 
 
-def save_phobert(folder):
+def save_phobert(folder, layers=2):
     import torch
     from transformers import RobertaConfig, RobertaForMaskedLM
 
@@ -29,7 +29,7 @@ def save_phobert(folder):
     config = RobertaConfig(
         vocab_size=len(pieces) + 5,
         hidden_size=16,
-        num_hidden_layers=2,
+        num_hidden_layers=layers,
         num_attention_heads=2,
         intermediate_size=32,
         max_position_embeddings=258,

@@ -14,6 +14,7 @@ from export.captioning.model import CaptionModel, tensors_of
 from featurestore.records import REGIONS
 from featurestore.regions import Regions
 from signqa.batching import batches
+from signqa.bundle import Recipe
 from signqa.captioning.decoding import greedy, spell_out
 from signqa.captioning.inputs import NodeBuilder, Nodes, copyable
 from signqa.captioning.scores import cider
@@ -52,7 +53,7 @@ def train_captioner(
     """Returns whether it is finished. The epoch with the best CIDEr on `unseen` is kept."""
     examples, spec = _prepare(plan, data)
     labels = repr([(photo.image_id, captions) for photo, captions in (*data, *unseen)])
-    about = {
+    about: Recipe = {
         **{name: str(value) for name, value in plan.design},
         "batch": plan.batch,
         "rate": str(plan.rate),
