@@ -1,6 +1,5 @@
 """The rows of `signqa answer`: for a file of questions, or for every stored photo."""
 
-import os
 from collections.abc import Iterator, Sequence
 from itertools import tee
 from pathlib import Path
@@ -8,8 +7,9 @@ from typing import Any
 
 from featurestore.records import OCR
 from signqa.batching import batches
-from signqa.cached_reader import PhotoInput, Stored
+from signqa.cached_reader import Stored
 from signqa.errors import SignqaError
+from signqa.named_photos import locate
 from signqa.photo_folder import PhotoFolder
 from signqa.pipeline import Pipeline
 from signqa.question_files import read_questions
@@ -25,12 +25,8 @@ def of_file(pipeline: Pipeline, file: Path, images: Path | None) -> Rows:
     """Without `images`, a photo that is not beside the file may be a corpus name."""
     questions, folder = read_questions(file), PhotoFolder(images or file.parent)
 
-    def locate(name: str) -> PhotoInput:
-        found = folder.locate(name)
-        missing = isinstance(found, Path) and not os.path.lexists(found)
-        return Stored(name) if missing and not images and pipeline.store.named(name) else found
-
-    outcomes = pipeline.ask_stream([(locate(item.image), item.question) for item in questions])
+    photos = [locate(item.image, folder, pipeline.store, not images) for item in questions]
+    outcomes = pipeline.ask_stream(zip(photos, (item.question for item in questions), strict=True))
     return len(questions), (
         (f"{file}: {item.place}: {item.image}", _row(item.image, item.question, outcome, item.id))
         for item, outcome in zip(questions, outcomes, strict=True)

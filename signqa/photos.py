@@ -6,16 +6,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
+from featurestore.importing.names import SUFFIXES
 from signqa import images
 from signqa.errors import BadImage
 
 # A path, the file's bytes, or the id of a stored photo: a `str` of 64 hex digits.
 Photo = str | os.PathLike[str] | bytes
-
-SUFFIXES = frozenset(
-    {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpeg", ".jpg", ".png", ".webp"}
-    | {".tif", ".tiff"}
-)
 
 
 def load(photo: Photo) -> bytes:

@@ -27,6 +27,7 @@ def _private_settings(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None
         for name in [name for name in os.environ if name.startswith("SIGNQA_")]:
             patch.delenv(name)
         patch.setenv(STORE_VARIABLE, str(tmp_path_factory.mktemp("default-store")))
+        patch.setenv("SIGNQA_DEVICE", "cpu")  # tests that want a GPU ask for it
         yield
 
 
