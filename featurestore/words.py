@@ -37,7 +37,7 @@ class Words:
 
     def to_arrays(self) -> Arrays:
         texts = list(map(text_bytes, self.texts))
-        arrays = {
+        arrays: dict[str, NDArray[Any]] = {
             "size": np.array([self.width, self.height], np.int32),
             "text": np.frombuffer(b"".join(texts), np.uint8),
             "text_ends": np.cumsum([len(text) for text in texts], dtype=np.int32),

@@ -43,4 +43,4 @@ def save_spotter(model: SwinTextSpotter, spec: SpotterSpec, name: str, folder: P
 def _traced(model: SwinTextSpotter, call: Call) -> bytes:
     inputs = {name: torch.tensor(array) for name, array in call.feed.items()}
     proto = trace(_Method(model, call.graph), inputs, _AXES, list(call.outputs))
-    return proto.SerializeToString()
+    return bytes(proto.SerializeToString())

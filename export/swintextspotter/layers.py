@@ -9,11 +9,13 @@ from export.swintextspotter.sizes import HEADS, Sizes
 
 def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, *biases: Tensor) -> Tensor:
     """Inputs are (groups, tokens, width). Each bias adds to (groups, heads, queries, keys)."""
-    query, key, value = (x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (query, key, value))
+    query, key, value = (
+        torch.unflatten(x, 2, (heads, -1)).transpose(1, 2) for x in (query, key, value)
+    )
     logits = (query @ key.transpose(2, 3)) * query.shape[3] ** -0.5
     for bias in biases:
         logits = logits + bias
-    return (logits.softmax(3) @ value).transpose(1, 2).flatten(2)
+    return torch.matmul(logits.softmax(3), value).transpose(1, 2).flatten(2)
 
 
 def project(x: Tensor, weight: Tensor, bias: Tensor, part: int, parts: int = 3) -> Tensor:
@@ -57,8 +59,8 @@ class DynamicConv(nn.Module):
         layer = self.dynamic_layer
         narrow, widen = (project(proposals, layer.weight, layer.bias, part, 2) for part in (0, 1))
         width = cells.shape[2]
-        cells = functional.elu(self.norm1(cells @ narrow.unflatten(1, (width, -1))))
-        return functional.elu(self.norm2(cells @ widen.unflatten(1, (-1, width))))
+        cells = functional.elu(self.norm1(cells @ torch.unflatten(narrow, 1, (width, -1))))
+        return functional.elu(self.norm2(cells @ torch.unflatten(widen, 1, (-1, width))))
 
 
 class Interaction(nn.Module):

@@ -45,7 +45,7 @@ class MaskCode(nn.Module):
 
     def forward(self, codes: Tensor) -> Tensor:
         logits = (codes * self.explained_variances.sqrt()) @ self.components + self.means
-        return logits.sigmoid().unflatten(1, (WORD_BINS, WORD_BINS))
+        return torch.unflatten(logits.sigmoid(), 1, (WORD_BINS, WORD_BINS))
 
 
 class SwinTextSpotter(nn.Module):
@@ -90,7 +90,7 @@ class SwinTextSpotter(nn.Module):
         masks: Tensor,
     ) -> dict[str, Tensor]:
         """`queries` are the features of the words to read, and `selected` those they attend to."""
-        cells = pool(levels, size, boxes, WORD_BINS).unflatten(1, (WORD_BINS, WORD_BINS))
+        cells = torch.unflatten(pool(levels, size, boxes, WORD_BINS), 1, (WORD_BINS, WORD_BINS))
         maps = self.head.rec_stage(self.head.cnn(cells.permute(0, 3, 1, 2)), queries, selected)
         maps = maps * (masks > _READ_FROM).to(maps)[:, None]
         memory, keys = self.head.rec_stage.seq_decoder(maps)

@@ -38,7 +38,8 @@ def find_words(networks: Networks, spec: SpotterSpec, image: Array) -> Words:
 
     # Reading is the dear part, and neither low scores nor duplicates depend on it.
     masks = found["masks"][proposals]
-    outlines = {i: outline(masks[i], boxes[i]) for i in np.flatnonzero(scores >= spec.min_score)}
+    likely = range(np.count_nonzero(scores >= spec.min_score))
+    outlines = {i: outline(masks[i], boxes[i]) for i in likely}
     polygons = {i: polygon for i, polygon in outlines.items() if polygon is not None}
     kept = distinct(polygons)
 
@@ -63,7 +64,7 @@ def find_words(networks: Networks, spec: SpotterSpec, image: Array) -> Words:
 
 def detector_feed(spec: SpotterSpec, image: Array) -> dict[str, Array]:
     width, height = size = spec.seen_size(*image.shape[1::-1])
-    resized = Image.fromarray(image).resize(size, Image.Resampling.BILINEAR)
+    resized = np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR))
     padded = np.pad(resized, [(0, -height % STRIDE), (0, -width % STRIDE), (0, 0)])
     blocks = padded.reshape(len(padded) // STRIDE, STRIDE, -1, STRIDE, 3)
     return {"photo": blocks, "size": np.array(size, np.float32)}

@@ -51,10 +51,10 @@ def _directions(shapes: list[Array], texts: list[str]) -> Array:
     sure = (lengths.max(1) > _LONG * lengths.min(1)) & (letters > np.where(steep, 3, 1))
     guides = np.flatnonzero(sure & ~steep)
     if not len(guides):
-        return np.where(sure[:, None], along, (1.0, 0.0))
+        return np.asarray(np.where(sure[:, None], along, (1.0, 0.0)))
     centres = boxes.mean(1)
     nearest = guides[np.linalg.norm(centres[:, None] - centres[guides], axis=2).argmin(1)]
-    return np.where(sure[:, None], along, along[nearest])
+    return np.asarray(np.where(sure[:, None], along, along[nearest]))
 
 
 def _quad(points: Array, direction: Array) -> Array:

@@ -17,7 +17,7 @@ def outline(mask: Array, box: Array) -> Array | None:
     """The mask's edge once it is stretched over the box, or None if it covers nothing."""
     if not (box[2:] > box[:2]).all():
         return None
-    (xs, across), (ys, down) = (_stretching(*box[axis::2], len(mask)) for axis in (0, 1))
+    (xs, across), (ys, down) = (_stretching(box[i], box[i + 2], len(mask)) for i in (0, 1))
     inside = (down @ mask @ across.T >= _INSIDE).view(np.uint8)
     contours, _ = cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     pieces = [contour for contour in contours if cv2.contourArea(contour) > 0]
@@ -44,6 +44,6 @@ def distinct(polygons: Mapping[int, Array]) -> list[int]:
 def _stretching(start: float, end: float, cells: int) -> tuple[Array, Array]:
     """The centres of the pixels from `start` to `end`, and each cell's bilinear share in them."""
     step = np.ceil((end - start) / _MAX_SAMPLES)
-    pixels = np.arange(np.floor(start), np.ceil(end), step, np.float32) + 0.5
+    pixels = np.arange(np.floor(start), np.ceil(end), step, dtype=np.float32) + 0.5
     places = (pixels - start) / (end - start) * cells - 0.5
     return pixels, np.maximum(1 - np.abs(places[:, None] - np.arange(cells, dtype=np.float32)), 0)

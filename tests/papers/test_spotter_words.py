@@ -210,6 +210,14 @@ def test_tilted_words_in_any_order_form_their_lines(degrees, outlined, random):
     assert all(map(np.allclose, restored.polygons, words.polygons))
 
 
+def test_words_that_run_down_form_a_line_but_tall_letters_do_not():
+    tall = np.array([(0, 0), (30, 0), (30, 100), (0, 100)], float)
+    polygons = [tall + np.array([0, 115]), tall]
+    [line] = in_lines(words_at(["NGHỈ", "KHÁCH"], polygons))[0].lines
+    assert (line.text, line.box) == ("KHÁCH NGHỈ", ((30, 0), (30, 215), (0, 215), (0, 0)))
+    assert len(in_lines(words_at(["1", "2"], polygons))[0].lines) == 2
+
+
 def test_distant_words_and_words_of_no_size_stay_apart():
     square = np.array([(0, 0), (80, 0), (80, 30), (0, 30)], float)
     polygons = [square, square + np.array([300, 0]), square * 0 + 500, square * 0 + 500]
