@@ -39,7 +39,9 @@ def save_small_vit(folder: Path) -> None:
     """The published ViT's first layers, with its positions interpolated to fewer pixels."""
     import torch
     from transformers import ViTImageProcessorPil, ViTModel
+    from transformers.utils import logging
 
+    logging.set_verbosity_error()  # it would list the layers left out
     model = ViTModel.from_pretrained(VIT, num_hidden_layers=DEPTH, add_pooling_layer=False)
     tokens = torch.zeros(1, 1 + (SIDE // model.config.patch_size) ** 2, model.config.hidden_size)
     positions = model.embeddings.interpolate_pos_encoding(tokens, SIDE, SIDE)

@@ -26,7 +26,9 @@ class CrossAttention(nn.Module):
         )
 
     def forward(self, own: Tensor, other: Tensor, bias: Tensor | None = None) -> Tensor:
-        parts = self.query(own), *self.key_value(other).chunk(2, -1)
+        # `chunk` and `unbind` would be exported as sequences, which only one back end runs.
+        both, width = self.key_value(other), own.shape[-1]
+        parts = self.query(own), both[..., :width], both[..., width:]
         query, key, value = (x.unflatten(-1, (self.heads, -1)).transpose(1, 2) for x in parts)
         scores = query @ key.transpose(2, 3) * query.shape[-1] ** -0.5
         weights = (scores if bias is None else scores + bias).softmax(-1)
@@ -77,10 +79,10 @@ class FusingTransformer(nn.Module):
         """Each answer's probability; or, given the right ones' numbers, the loss."""
         mask = (ids != self.pad).float()
         bias = (1 - mask[:, None, None]) * _MASKED
-        text, image = self.text_states(ids, bias), layers.float().unbind(1)
+        text, image = self.text_states(ids, bias), layers.float()
         fused = [
-            fusion(own, text[pair.text], mask, bias)
-            for fusion, own, pair in zip(self.fusions, image, self.pairs, strict=True)
+            fusion(image[:, number], text[pair.text], mask, bias)
+            for number, (fusion, pair) in enumerate(zip(self.fusions, self.pairs, strict=True))
         ]
         logits: Tensor = self.classifier(torch.cat(fused, -1))
         return logits.softmax(-1) if labels is None else functional.cross_entropy(logits, labels)

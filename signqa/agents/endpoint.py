@@ -4,7 +4,7 @@ import asyncio
 import random
 import threading
 import time
-from collections.abc import AsyncIterator, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
@@ -133,11 +133,12 @@ class Session:
 def retry_after(headers: Mapping[str, str]) -> float | None:
     """The seconds that a reply asks us to wait, if it says."""
     value = headers.get("retry-after", "")
-    for read in (
+    forms: tuple[Callable[[], float], ...] = (
         lambda: float(headers.get("retry-after-ms", "")) / 1000,
         lambda: float(value),
         lambda: parsedate_to_datetime(value).timestamp() - time.time(),
-    ):
+    )
+    for read in forms:
         with suppress(ValueError, OverflowError):
             if (seconds := read()) >= 0:
                 return min(seconds, _MAX_PAUSE)

@@ -3,12 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from signqa.answering.prediction import Prediction
+from signqa.buckets import bucket
 from signqa.bundle import Bundle
 from signqa.features import Needs, Query
 from signqa.fusing.inputs import InputBuilder
-from signqa.graph import Graph
+from signqa.graph import Array, Graph
 from signqa.runtime import AUTO, Runtime
+
+_SHORTEST = 16
 
 
 class FusingAnswerer:
@@ -22,6 +27,22 @@ class FusingAnswerer:
         self._graph = Graph(files.graph(runtime), runtime)
 
     def answer(self, queries: Sequence[Query]) -> list[Prediction]:
-        outputs = self._graph.run([self._inputs.build(*query) for query in queries])
+        outputs = self._graph.run([self._padded(self._inputs.build(*query)) for query in queries])
         answers = self._inputs.spec.answers
         return [Prediction(answers[own.argmax()], float(own.max()), ()) for [own] in outputs]
+
+    def warm_up(self) -> None:
+        spec = self._inputs.spec
+        layers = np.zeros((len(spec.pairs), spec.image_tokens, spec.image_width), np.float16)
+        questions = (self._inputs.tokenizer.encode("a " * words) for words in (8, 24))
+        self._graph.warm_up(
+            [self._padded({"ids": np.array(x), "layers": layers}) for x in questions]
+        )
+
+    def _padded(self, feed: dict[str, Array]) -> dict[str, Array]:
+        """For a GPU, to one of a few lengths. The model masks padding."""
+        if not self._graph.fixed_shapes:
+            return feed
+        ids, tokenizer = feed["ids"], self._inputs.tokenizer
+        spare = min(bucket(len(ids), _SHORTEST), tokenizer.limit) - len(ids)
+        return feed | {"ids": np.pad(ids, (0, spare), constant_values=tokenizer.pad)}

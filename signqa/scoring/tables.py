@@ -12,8 +12,8 @@ def format_report(report: Report) -> str:
     sections = [
         f"Questions: {report.overall.n}, photos: {report.photos}, failed rows: {report.failed}",
         _scores("", {"all": report.overall}),
-        judged and f"Judged accuracy: {judged.accuracy:.1f}, undecided: {judged.undecided}",
-        cascade and f"Escalated: {cascade.escalated:.1f}%, fell back: {cascade.fell_back}",
+        f"Judged accuracy: {judged.accuracy:.1f}, undecided: {judged.undecided}" if judged else "",
+        f"Escalated: {cascade.escalated:.1f}%, fell back: {cascade.fell_back}" if cascade else "",
         *(_scores(column, groups) for column, groups in report.by.items()),
         _scores("answer's words found", report.by_words_found),
         _table(

@@ -10,6 +10,12 @@ import pytest
 from signqa.agents.cascade import Cascade
 from signqa.answerers import DeferredAnswerer, predict
 from signqa.answering.prediction import Prediction
+from signqa.gold import GoldQuestion
+from signqa.results import Answer
+from signqa.scoring.answers import WRONG
+from signqa.scoring.report import make_report
+from signqa.scoring.tables import format_report
+from signqa.scoring.trials import Case, Trial
 from tests.agents.scripted import Raw, each
 from tests.serving.harness import QUESTION, Server, assert_refused, in_base64
 
@@ -87,6 +93,14 @@ def test_evaluate_reports_the_graders_majority_and_the_escalations(endpoint, cli
     grades = endpoint.made("grade")
     assert len(grades) == 12 and not any(call.file for call in grades)
     assert {"question": "a", "accepted": ["phở bò"], "answer": "phở"} in [x.data for x in grades]
+
+
+def test_the_table_shows_both_figures():
+    gold = GoldQuestion("gì?", ("phở bò",), "line 1", {})
+    answer = Answer("phở", 0.5, (), "id", True, details={"escalated": True, "fallback": "500"})
+    trial = Trial(Case("1.jpg", "id", gold), answer, WRONG, None)
+    table = format_report(make_report([trial] * 2, [], verdicts=[True, False]))
+    assert "Judged accuracy: 50.0, undecided: 0\n\nEscalated: 100.0%, fell back: 2" in table
 
 
 def test_the_server_asks_the_endpoint_only_when_told_to(endpoint, sign, tmp_path):

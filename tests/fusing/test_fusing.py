@@ -13,9 +13,11 @@ from export.fusing.checkpoint import Trained
 from export.fusing.model import FusingTransformer
 from export.phobert import load_encoder
 from signqa.errors import MissingFeatures, SignqaError
+from signqa.fusing.answerer import FusingAnswerer
 from signqa.fusing.inputs import FusingSpec
 from signqa.gold import read_gold
 from signqa.pipeline import Pipeline
+from signqa.runtime import Runtime
 from tests.captioning.tiny_phobert import save_phobert
 from tests.tiny_vision import tiny_vision
 from training.command import app as train
@@ -72,6 +74,11 @@ def test_it_learns_from_photo_and_question_and_answers_as_a_bundle(folder, tmp_p
     feed = trained.inputs.build(first, queries[0][1])
     wanted = trained.model(**{name: torch.from_numpy(x)[None] for name, x in feed.items()})
     assert answers[0].confidence == pytest.approx(wanted.max().item(), abs=1e-4)
+
+    on_torch = FusingAnswerer(folder / "mft", Runtime("cpu", backend="torch"))
+    on_torch._graph.fixed_shapes = True  # pads as for a GPU
+    [padded] = on_torch.answer([(first, queries[0][1])])
+    assert padded.confidence == pytest.approx(answers[0].confidence, abs=1e-4)
 
     # With the layers in the store, no ViT is needed; without them, the message says what is.
     with Pipeline(tmp_path / "store", answerer=folder / "mft") as own:

@@ -16,6 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 from export.fusing.checkpoint import Origin, Trained
 from export.fusing.model import FusingTransformer
 from signqa.batching import batches
+from signqa.bundle import Recipe
 from signqa.errors import SignqaError
 from signqa.fusing.inputs import FusingSpec, InputBuilder, image_layers, parse_pairs
 from signqa.phobert import PieceTokenizer
@@ -97,7 +98,7 @@ def train_fusing(
 
     # A run that resumed with other features or other classes would learn nonsense.
     digest = hashlib.sha256("\n".join(answers).encode()).hexdigest()[:12]
-    about = {**asdict(plan), **data.needs, "rate": str(plan.rate), "answer list": digest}
+    about: Recipe = {**asdict(plan), **data.needs, "rate": str(plan.rate), "answer list": digest}
     run = replace(run, examples=len(examples), about=about)
     optimiser = torch.optim.AdamW([x for x in model.parameters() if x.requires_grad], plan.rate)
     validate = exact_match if trials else None
