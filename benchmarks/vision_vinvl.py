@@ -9,7 +9,7 @@ from signqa.runtime import CPU
 from signqa.vision.regions import RegionDetector
 
 NAME = "VinVL X152-C4"
-PHOTOS = CORES
+PHOTOS = 2 * CORES
 
 
 def export(folder: Path, photos: Sequence[Array]) -> None:
@@ -25,7 +25,7 @@ def export(folder: Path, photos: Sequence[Array]) -> None:
 
 def onnx(folder: Path, photos: Sequence[Array]) -> Side:
     stage = RegionDetector(folder / "bundle", CPU)
-    stage.extract([photos[0][:1]])  # a sliver has few boxes
+    stage.extract(photos[:CORES])
     return lambda images: [arrays["features"] for arrays in stage.extract(images)]
 
 
@@ -40,5 +40,5 @@ def pytorch(folder: Path, photos: Sequence[Array]) -> Side:
         found = model([torch.tensor(spec.resizing.apply(image)) for image in images])
         return [spec.arrays([x.numpy() for x in own], 1, 1)["features"] for own in found]
 
-    run([photos[0][:1]])
+    run(photos[:1])
     return run

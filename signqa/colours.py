@@ -18,6 +18,8 @@ PALETTE: dict[str, tuple[str, Rgb]] = {
     "pink": ("hồng", (240, 110, 175)),
     "brown": ("nâu", (100, 60, 30)),
 }
+# The text and background of a line that came without its photo: black on white, as never measured.
+UNSEEN: tuple[Rgb, Rgb] = (1, 2, 3), (254, 253, 252)
 _HUES = [(16, "red"), (32, "orange"), (70, "yellow"), (172, "green"), (258, "blue")]
 _HUES += [(305, "purple"), (335, "pink"), (361, "red")]
 

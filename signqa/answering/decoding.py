@@ -10,7 +10,7 @@ from signqa.answering.calibration import Calibration, Group
 from signqa.answering.context import Context
 from signqa.answering.inputs import Window
 from signqa.answering.prediction import Evidence, Prediction
-from signqa.colours import PALETTE
+from signqa.colours import PALETTE, UNSEEN
 from signqa.graph import Array
 
 COLOUR_KINDS = ("text_colour", "background_colour")  # in the order of `Context.colours`
@@ -63,6 +63,8 @@ def _find_in_window(context: Context, scores: Scores) -> Found:
     own = slice(scores.window.offset, scores.window.offset + len(covers))
     spans = scores.spans[own, own]
     if kind in COLOUR_KINDS:
+        if (context.lines[0].text_colour, context.lines[0].background_colour) == UNSEEN:
+            return Found("null", None, confidence)
         key, share, line = _vote_on_colour(context, covers, spans.sum(1), kind)
         return Found("colour", f"màu {PALETTE[key][0]}", confidence * share, range(line, line + 1))
     first, last, share = _safest_span(context, covers, spans)

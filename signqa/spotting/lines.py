@@ -3,14 +3,14 @@
 import cv2
 import numpy as np
 
-from featurestore.records import Line, Reading, Rgb
+from featurestore.records import Line, Reading
 from featurestore.words import Words
+from signqa.colours import UNSEEN
 from signqa.graph import Array
 from signqa.reading.crops import cut
 from signqa.reading.order import reading_order
 from signqa.reading.paint import measure_colours
 
-UNSEEN: tuple[Rgb, Rgb] = (0, 0, 0), (255, 255, 255)  # the colours of a line without its photo
 _LONG = 1.5  # a word this much longer than it is high shows which way it runs
 _STEEP = np.sin(np.radians(60))
 # In heights of the two words.

@@ -21,7 +21,7 @@ from tests.papers import feature_files as files
 from tests.papers.feature_files import LINES, PHONE, SIZE, save
 from tests.papers.test_unpickling import Call
 
-QUESTION = "Số điện thoại là gì?"
+QUESTION, COLOUR = "Số điện thoại là gì?", "Biển hiệu có màu gì?"
 TEXTS = [text.replace("Húê", "Huế") for text in files.WORDS]
 
 
@@ -154,6 +154,7 @@ def test_features_land_on_the_photo_itself(run, add, stored, tmp_path, photos, o
     assert count(tmp_path) == 1 and words.texts == TEXTS
     np.testing.assert_allclose(words.boxes, files.WORD_BOXES * 2, atol=0.01)
     np.testing.assert_allclose(regions.boxes, files.REGION_BOXES * 2)
+    assert run("ask", "42", COLOUR).stdout.startswith("màu")
     [row] = run("answer", "-q", QUESTION).stdout.splitlines()
     assert json.loads(row)["image"] == "000000000042.jpg"
 
@@ -172,6 +173,7 @@ def test_imported_photos_answer_by_name_without_the_image(run, add, tmp_path):
         assert [json.loads(row)["answer"] for row in answers] == [PHONE] * 3
         report = run("evaluate", gold, "--json", *more)
         assert report.exit_code == 0 and json.loads(report.stdout)["em"] == 100
+    assert json.loads(run("ask", "42", COLOUR, "--json").stdout)["answer"] is None
     assert "PHỞ BÒ" in run("search", "pho bo").stdout
 
 
