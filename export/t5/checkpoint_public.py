@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from math import isqrt
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from torch import Tensor, nn
 from transformers import ViTConfig, ViTImageProcessorPil, ViTModel
@@ -77,18 +77,16 @@ def load_public(path: Path, kind: str, bases: Bases) -> Trained:
     widths = _widths(file, kind)
     spec = InputSpec.model_validate({"kind": kind, "published": True, "widths": widths} | limits)
     sizes = _qformer_sizes(file, bases) if is_blip else {}
-    vit = _own_vit(file, "vit.", bases) if kind in ("latr", "prestu") else None
+    vit = _own_vit(file, bases) if kind in ("latr", "prestu") else None
     t5 = t5_for(load_config(bases.t5, "t5"), file.weights, names["t5."])
     with loading(str(path)):
         model = MODELS[kind](t5, spec, **sizes)
     if kind == "sal":  # its own table replaces the encoder's
         file.shape(_SAL_BIAS)
         file.weights[_OWN_BIAS] = file.weights.pop(_SAL_BIAS)
-        t5.encoder.block[0].layer[0].SelfAttention.relative_attention_max_distance = 128
-    held = _own_vit(file, "vision_embedding.visual_embedding.", bases) if _holds_vit(file) else None
     load_strictly(_Renamed(model, names), file.weights, path, UNUSED)
     if is_blip:
-        vit = held or load_vit(bases.vit or _GOOGLE_VIT)
+        vit = load_vit(bases.vit or _GOOGLE_VIT)
     if vit and vit.model.config.hidden_size != widths[VIT]:
         raise SignqaError(f"{path} takes a ViT {widths[VIT]} wide, which {vit.name} is not")
     inputs = InputBuilder(spec, load_tokenizer(bases.t5, kind))
@@ -98,10 +96,6 @@ def load_public(path: Path, kind: str, bases: Bases) -> Trained:
             "name the T5 that it was trained from"
         )
     return Trained(model.eval(), inputs, dict.fromkeys(spec.roles), {"model": path.name}, vit)
-
-
-def _holds_vit(file: _File) -> bool:
-    return any(name.startswith("vision_embedding.visual_embedding.") for name in file.weights)
 
 
 class _Renamed(nn.Module):
@@ -152,13 +146,13 @@ def _heads(file: _File, width: int, option: str) -> int:
     return width // _HEAD_WIDTH
 
 
-def _own_vit(file: _File, prefix: str, bases: Bases) -> Checkpoint:
+def _own_vit(file: _File, bases: Bases) -> Checkpoint:
     """Takes its weights out of the file."""
-    config = load_config(bases.vit, "vit") if bases.vit else _vit_config(file, prefix)
-    weights = file.take(prefix)
+    config: Any = load_config(bases.vit, "vit") if bases.vit else _vit_config(file)
+    weights, loader = file.take("vit."), cast(Any, ViTModel)
     with loading(str(file.path)):
         # transformers knows the names that its earlier versions gave these weights.
-        model, found = ViTModel.from_pretrained(
+        model, found = loader.from_pretrained(
             None,
             config=config,
             state_dict={name: x.float() for name, x in weights.items()},
@@ -174,17 +168,17 @@ def _own_vit(file: _File, prefix: str, bases: Bases) -> Checkpoint:
         misshapen=[name for name, *_ in found["mismatched_keys"]],
         broken=[name for name, x in weights.items() if not x.isfinite().all()],
     )
-    processor = ViTImageProcessorPil(size=dict.fromkeys(("height", "width"), config.image_size))
+    processor = ViTImageProcessorPil(size={"height": config.image_size, "width": config.image_size})
     return Checkpoint(file.path.name, model.eval(), processor)
 
 
-def _vit_config(file: _File, prefix: str) -> ViTConfig:
-    width, _, patch, _ = file.shape(f"{prefix}embeddings.patch_embeddings.projection.weight", 4)
-    positions = file.shape(f"{prefix}embeddings.position_embeddings", 3)[1]
-    own = [x for name, x in file.weights.items() if name.startswith(prefix) and x.ndim == 2]
+def _vit_config(file: _File) -> ViTConfig:
+    width, _, patch, _ = file.shape("vit.embeddings.patch_embeddings.projection.weight", 4)
+    positions = file.shape("vit.embeddings.position_embeddings", 3)[1]
+    own = [x for name, x in file.weights.items() if name.startswith("vit.") and x.ndim == 2]
     return ViTConfig(
         hidden_size=width,
-        num_hidden_layers=len(file.numbers(re.escape(prefix) + r"(?:encoder\.)?layers?\.(\d+)\.")),
+        num_hidden_layers=len(file.numbers(r"vit\.(?:encoder\.)?layers?\.(\d+)\.")),
         num_attention_heads=_heads(file, width, "--vit"),
         intermediate_size=next((len(x) for x in own if len(x) != width), width),
         image_size=patch * isqrt(positions - 1),

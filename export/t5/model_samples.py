@@ -37,7 +37,9 @@ def sample_features(spec: InputSpec, rng: np.random.Generator, texts: Sequence[s
         found = Words(_SIDE, _SIDE, words, boxes(count), np.ones(count), det, rec)
         arrays[WORDS] = found.to_arrays()
     if REGIONS in spec.roles:
-        names = rng.choice(["sign", "door", "motorcycle"], count := rng.integers(1, 9)).tolist()
+        names = rng.choice(
+            ["sign", "door", "motorcycle"], count := int(rng.integers(1, 9))
+        ).tolist()
         seen = Regions(_SIDE, _SIDE, names, boxes(count), np.ones(count), vectors(count, REGIONS))
         arrays[REGIONS] = seen.to_arrays()
     return Features(_SIDE, _SIDE, lines, arrays)

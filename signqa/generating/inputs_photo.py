@@ -41,7 +41,7 @@ def tallest_lines(lines: list[Line], sizes: list[int], limit: int) -> list[Line]
     """The lines that fit in `limit` tokens, in their order. Small print goes first."""
     if sum(sizes) <= limit:
         return lines
-    kept = set()
+    kept: set[int] = set()
     for number in sorted(range(len(lines)), key=lambda n: -dist(*lines[n].box[::3])):
         if sizes[number] <= limit or not kept:
             kept.add(number)

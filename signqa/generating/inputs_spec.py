@@ -18,9 +18,9 @@ class InputSpec(BaseModel, frozen=True):
     vision: bool = True
     published: bool = False  # the order, padding and marks of the public checkpoints
     lowercase: bool = False
-    question_tokens: int = Field(64, ge=3)
-    ocr_tokens: int = Field(256, ge=2)
-    region_tokens: int = Field(50, ge=2)
+    question_tokens: int = Field(default=64, ge=3)
+    ocr_tokens: int = Field(default=256, ge=2)
+    region_tokens: int = Field(default=50, ge=2)
     answer_tokens: PositiveInt = 128
     grid: NonNegativeInt | None = None  # the ViT's patches are averaged to this many a side
     widths: dict[str, PositiveInt] = {}  # of each role's feature vectors

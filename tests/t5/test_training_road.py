@@ -7,24 +7,12 @@ import pytest
 from export.t5.checkpoint import load_checkpoint
 from signqa.features import Features
 from signqa.generating.inputs import stack
-from tests.serving.harness import Server
-from tests.t5.learned import KINDS, SERVED, UNSEEN, learn
+from tests.t5.learned import KINDS, UNSEEN
 from tests.t5.toy_corpus import READING, image_id, toy_photo
 
 
 def cases(kind):
     return [(n, *pair) for n in UNSEEN for pair in toy_photo(n)[1][kind].items()]
-
-
-@pytest.fixture(scope="module")
-def learned(tmp_path_factory):
-    return learn(tmp_path_factory.mktemp("learned"))
-
-
-@pytest.fixture(scope="module")
-def server(learned):
-    with Server(learned, *SERVED) as running:
-        yield running
 
 
 def in_pytorch(folder, kind, photo_of=lambda number: number):

@@ -52,7 +52,7 @@ def train_t5(
     about |= {f"{role} features": own for role, own in data.needs.items()}
     about |= {"questions": str(len(real)), "validation questions": str(len(trials))}
     about["questions without photos"] = str(sum(map(len, text_only)))
-    run = replace(run, examples=len(real) + plan.generated, about=about)
+    run = replace(run, examples=len(real) + plan.generated, about={**about})
 
     def draw(_: int, rng: random.Random) -> list[list[Example]]:
         examples = list(split_text(data.photos, rng)) if plan.split_ocr else real
