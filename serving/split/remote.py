@@ -178,7 +178,7 @@ class PooledStage(RemoteStage[Item, Result]):
         super().__init__(stages, role, name)
 
         async def pool(items: list[Item]) -> list[tuple[Result | SignqaError, dict[str, float]]]:
-            timings.set(spent := {})
+            timings.set(spent := dict[str, float]())
             return [(outcome, spent) for outcome in await self.together(items)]
 
         self._pool = serve.batch(
