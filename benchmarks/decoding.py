@@ -8,10 +8,10 @@ import argparse
 import hashlib
 import json
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 
 from platformdirs import user_cache_path
 
@@ -24,6 +24,8 @@ from signqa.text import canonical
 
 Engine = Callable[[Sequence[Sign]], list[str]]
 TURN = 30  # lone questions. Engines take turns, so that a slow spell of the machine hits them all
+# A batch that is over in a few seconds is run again, in turns, and the median counts.
+BATCH_ROUNDS, STEADY_SECONDS = 5, 10
 OURS, CT2, CT2_APART = "signqa int8", "CTranslate2 int8", "CTranslate2 int8, a batch a core"
 
 
@@ -39,16 +41,26 @@ def race(
     entrants: dict[tuple[str, str], Engine], asked: Sequence[Sign]
 ) -> dict[tuple[str, str], tuple[float, list[str]]]:
     """For each engine and mode, its answers a second and its answers."""
-    seconds, answers = Counter(), defaultdict(list)
+    seconds, answers = defaultdict(list), defaultdict(list)
+
+    def run(key: tuple[str, str], calls: list[Sequence[Sign]]) -> list[str]:
+        start = time.perf_counter()
+        found = [answer for call in calls for answer in entrants[key](call)]
+        seconds[key].append(time.perf_counter() - start)
+        return found
+
     for engine in entrants.values():
         engine(asked[:2])
-    turns = [("single", list(batches(part, 1))) for part in batches(asked, TURN)]
-    for mode, calls in [*turns, ("batch", [asked])]:
-        for key in (key for key in entrants if key[1] == mode):
-            start = time.perf_counter()
-            answers[key] += [answer for call in calls for answer in entrants[key](call)]
-            seconds[key] += time.perf_counter() - start
-    return {key: (len(asked) / seconds[key], answers[key]) for key in entrants}
+    singles, batched = ([key for key in entrants if key[1] == x] for x in ("single", "batch"))
+    for part in batches(asked, TURN):
+        for key in singles:
+            answers[key] += run(key, list(batches(part, 1)))
+    for _ in range(BATCH_ROUNDS):
+        for key in batched:
+            if not seconds[key] or min(seconds[key]) < STEADY_SECONDS:
+                answers[key] = run(key, [asked])
+    taken = {key: (sum if key in singles else median)(seconds[key]) for key in entrants}
+    return {key: (len(asked) / taken[key], answers[key]) for key in entrants}
 
 
 def main() -> None:
@@ -104,6 +116,7 @@ def main() -> None:
         batch_vs_ct2=round(
             speed[OURS, "batch"] / max(speed[CT2, "batch"], speed[CT2_APART, "batch"]), 2
         ),
+        batch_vs_ct2_one_worker=round(speed[OURS, "batch"] / speed[CT2, "batch"], 2),
         agreement=round(min(same[OURS, "single"], same[OURS, "batch"]), 3),
     )
 

@@ -1,15 +1,14 @@
 """What comes before the T5 encoder differs by model, so that part is traced from PyTorch."""
 
 from collections.abc import Mapping
-from inspect import Parameter, Signature
-from typing import Any
 
 import onnx
 import torch
 from onnx import numpy_helper
-from torch import Tensor, nn
+from torch import Tensor
 
-from export.onnx_file import to_onnx
+from export.named_inputs import NamedInputs
+from export.onnx_file import trace
 from export.t5.linears import Fp32
 from export.t5.model import T5Answerer
 from export.t5.nodes import FLOAT
@@ -17,28 +16,13 @@ from signqa.generating.inputs import AXES
 from signqa.graph import Array
 
 
-class _Front(nn.Module):
-    def __init__(self, model: T5Answerer, names: list[str]) -> None:
-        super().__init__()
-        self.model = model
-
-        def forward(*arrays: Tensor) -> tuple[Tensor, ...]:
-            embedded = self.model.embed(**dict(zip(names, arrays, strict=True)))
-            return tuple(part for part in embedded if part is not None)
-
-        # The exporter matches axes to named arguments.
-        named: Any = forward
-        named.__signature__ = Signature([Parameter(x, Parameter.POSITIONAL_ONLY) for x in names])
-        self.forward = named
-
-
 def trace_front(model: T5Answerer, batch: Mapping[str, Array]) -> onnx.ModelProto:
+    def embed(arrays: Mapping[str, Tensor]) -> list[Tensor]:
+        return [part for part in model.embed(**arrays) if part is not None]
+
     tensors = {name: torch.from_numpy(array) for name, array in batch.items()}
-    front = to_onnx(_Front(model, list(batch)), tensors, 1)
-    # ONNX Runtime takes axes of one name to be equally long.
-    for port in front.graph.input:
-        port.type.tensor_type.shape.dim[1].dim_param = AXES[port.name]
-    return front
+    axes = {name: {0: "batch", 1: AXES[name]} for name in batch}
+    return trace(NamedInputs(model, embed, list(batch)), tensors, axes)
 
 
 def attach(front: onnx.ModelProto, precision: Fp32) -> list[str]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from featurestore.records import Line
-from signqa.agents.voting import quoted_lines
 from signqa.answerers import DeferredAnswerer, OnText
 from signqa.answering.prediction import Prediction
 from signqa.bundle import Bundle
@@ -15,6 +14,7 @@ from signqa.features import Query
 from signqa.generating.beams import Beams
 from signqa.generating.drafts import Drafter
 from signqa.generating.encoder import Encoder
+from signqa.generating.evidence import evidence_for
 from signqa.generating.greedy import Greedy
 from signqa.generating.inputs import InputBuilder
 from signqa.generating.loop import DecodingLoop
@@ -56,9 +56,9 @@ class GenerativeAnswerer(DeferredAnswerer):
         search, said = self._search(encoded.lines), list[str]()
 
         def tell(words: list[str]) -> None:
-            for word in words[len(said) :] if on_text else ():
-                assert on_text
-                on_text(f" {word}" if said else word)
+            for word in words[len(said) :]:
+                if on_text:
+                    on_text(f" {word}" if said else word)
                 said.append(word)
 
         def progress() -> None:
@@ -69,7 +69,7 @@ class GenerativeAnswerer(DeferredAnswerer):
         def prediction() -> Prediction:
             answer = self.inputs.decode(search.tokens)
             tell(answer.split())
-            evidence = quoted_lines(answer, encoded.lines) if answer else ()
+            evidence = evidence_for(answer, encoded.lines)
             return Prediction(answer or None, math.exp(min(search.score, 0)), evidence)
 
         return self.loop().submit(encoded.keys_values, search, prediction, progress)

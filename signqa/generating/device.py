@@ -18,9 +18,9 @@ _INT8, _UINT8, _INT32 = 3, 2, 6  # ONNX's numbers for these types
 _cores = threading.Lock()
 
 
-def open_half(bundle: Bundle, runtime: Runtime, stem: str) -> Session:
+def open_half(bundle: Bundle, runtime: Runtime, stem: str, threads: int = _MAX_THREADS) -> Session:
     config = {"session.x64quantprecision": str(int(_products_overflow()))}
-    return open_session(bundle.graph(runtime, stem), runtime, min(CORES, _MAX_THREADS), config)
+    return open_session(bundle.graph(runtime, stem), runtime, min(CORES, threads), config)
 
 
 def turn_taking(runtime: Runtime) -> AbstractContextManager[object]:

@@ -1,14 +1,19 @@
 """Runs a T5's encoder, whose output is the keys and values that the decoder attends to."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
+from signqa.backends.base import Session
 from signqa.buckets import bucket
 from signqa.bundle import Bundle
 from signqa.generating.device import open_half, turn_taking
 from signqa.generating.inputs import AXES, NamedArrays, stack
-from signqa.graph import Array
+from signqa.graph import CORES, Array, parallel_map
+from signqa.lazy import Lazy
 from signqa.runtime import Runtime
 
 _CPU_TOKENS, _GPU_TOKENS = 320, 8192  # in one call
@@ -22,22 +27,27 @@ class Encoder:
     def __init__(self, bundle: Bundle, runtime: Runtime) -> None:
         self.session = open_half(bundle, runtime, "encoder")
         self._turn = turn_taking(runtime)
+        # Given enough work, a call on each core beats calls that share the cores.
+        self._has_lanes = CORES > 1 and runtime.backend == "onnx" and not runtime.on_gpu
+        self._lane = Lazy(lambda: open_half(bundle, runtime, "encoder", threads=1))
+        self._pool = ThreadPoolExecutor(CORES, "encode")
 
     def run(self, inputs: Sequence[NamedArrays]) -> list[Array]:
-        found: dict[int, Array] = {}
-        for group in self._groups([len(x["ids"]) + len(x.get("image", ())) for x in inputs]):
-            found.update(zip(group, self.run_together([inputs[n] for n in group]), strict=True))
+        groups = list(self._groups([len(x["ids"]) + len(x.get("image", ())) for x in inputs]))
+        parts = [[inputs[number] for number in group] for group in groups]
+        if self._has_lanes and len(parts) >= 2 * CORES:
+            call = partial(_call, self._lane())
+            with self._turn:
+                outputs = parallel_map(call, parts, self._pool)
+        else:
+            outputs = list(map(self.run_together, parts))
+        found = dict(zip(chain(*groups), chain(*outputs), strict=True))
         return [found[number] for number in range(len(inputs))]
 
     def run_together(self, inputs: Sequence[NamedArrays]) -> list[Array]:
         """In one call, padded to the longest."""
-        batch = stack(inputs)
-        if self.session.fixed_shapes:
-            batch = {name: _rounded_up(array, AXES[name]) for name, array in batch.items()}
         with self._turn:
-            outputs = self.session.run(batch)
-        rows = zip(outputs["keys_values"][: len(inputs)], outputs["attended"], strict=False)
-        return [entries[attended != 0] for entries, attended in rows]
+            return _call(self.session, inputs)
 
     def warm_up(self, lengths: Sequence[int]) -> None:
         """Runs on blank inputs of these numbers of tokens."""
@@ -62,6 +72,16 @@ class Encoder:
             group.append(number)
         if group:
             yield group
+
+
+def _call(session: Session, inputs: Sequence[NamedArrays]) -> list[Array]:
+    batch = stack(inputs)
+    if session.fixed_shapes:
+        batch = {name: _rounded_up(array, AXES[name]) for name, array in batch.items()}
+    outputs = session.run(batch)
+    rows = zip(outputs["keys_values"][: len(inputs)], outputs["attended"] != 0, strict=False)
+    # A view saves copying megabytes, and will do unless the mask has holes.
+    return [own[: mask.sum()] if mask[: mask.sum()].all() else own[mask] for own, mask in rows]
 
 
 def _rounded_up(array: Array, axis: str) -> Array:

@@ -12,17 +12,18 @@ from tests.t5.tiny_models import tiny_trained
 WORDS = ["bún", "cơm", "chè", "đỏ", "xanh", "vàng", "đen", "trái", "phải", "bên", "nào", "sáng"]
 COPY, NAME, NOTHING = "món", "tên", "xe"  # the questions
 ITS_NAME = "phở bò hoàng gia"
+_EXAMPLE_SIGN = "PHỞ BÒ HOÀNG GIA ĐC: 25 Nguyễn Huệ, Quận 1 ĐT: 0903 456 789"
 
 
-def train_copier():
+def train_copier(steps=150):
     trained = tiny_trained("text", answer_tokens=24, lowercase=True, prompt="{question} {text}")
     model, inputs, rng = trained.model, trained.inputs, random.Random(0)
-    optimiser = torch.optim.Adam(model.parameters(), 0.01)
-    for _ in range(120):
-        rows = []
-        for question in [COPY] * 10 + [NAME, NOTHING] * 3:
+    optimiser = torch.optim.Adam(model.parameters())
+    for step in range(steps):
+        optimiser.param_groups[0]["lr"], rows = 0.015 * (1 - step / steps), []
+        for question in [COPY] * 9 + [NAME] * 5 + [NOTHING] * 2:
             text = run_of_words(rng)
-            shown = text if question == COPY else rng.choice([text, f"{ITS_NAME} 25 quận 1 " * 3])
+            shown = text if question == COPY else rng.choice([text, text, ITS_NAME, _EXAMPLE_SIGN])
             labels = np.array(inputs.target({COPY: text, NAME: ITS_NAME, NOTHING: ""}[question]))
             arrays = inputs.build(photo(trained, shown), question).arrays
             rows.append(arrays | {"labels": labels, "label_mask": np.ones_like(labels)})

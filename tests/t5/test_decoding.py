@@ -12,11 +12,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from export.t5.bundle import save_answerer
 from signqa.answerers import predict
 from signqa.errors import BadBundle, ModelFailure
 from signqa.generating import loop
 from signqa.generating.answerer import GenerativeAnswerer
 from signqa.generating.drafts import MAX_DRAFTED, Drafter
+from signqa.generating.evidence import evidence_for
 from signqa.generating.layout import Node
 from signqa.runtime import Runtime
 from tests.t5.copier import (
@@ -27,6 +29,7 @@ from tests.t5.copier import (
     generated,
     photo,
     searches,
+    train_copier,
     varied_queries,
 )
 
@@ -88,11 +91,14 @@ def test_int8_scores_do_not_depend_on_batch_mates_or_drafts(copier_bundle, queri
     assert sum(map(list.__eq__, tokens(alone), wanted)) >= 0.85 * len(wanted)
 
 
-@pytest.mark.parametrize("beams", [2, 4, 16])
-def test_beam_search_is_that_of_generate(copier, copier_bundle, queries, wanted, beams):
-    found = tokens(searches(GenerativeAnswerer(copier_bundle, FP32, beams), queries[:15]))
-    assert found == [generated(copier, query, num_beams=beams) for query in queries[:15]]
-    assert found != wanted[:15]
+def test_beam_search_is_that_of_generate(queries, tmp_path):
+    # Beams matter only to a model that is in doubt.
+    save_answerer(doubter := train_copier(steps=25), tmp_path, ["fp32"])
+    found = {}
+    for beams in 1, 2, 4, 16:
+        found[beams] = tokens(searches(GenerativeAnswerer(tmp_path, FP32, beams), queries[:12]))
+        assert found[beams] == [generated(doubter, x, num_beams=beams) for x in queries[:12]]
+    assert found[1] != found[4]
 
 
 @pytest.mark.parametrize("beams", [1, 3])
@@ -113,6 +119,23 @@ def test_a_copied_line_takes_few_steps_and_is_the_evidence(copier, answerer):
     assert prediction.answer == ITS_NAME
     assert [(x.text, x.box) for x in prediction.evidence] == [(x.text, x.box) for x in sign.lines]
     assert predict(answerer, [(photo(copier, "bún"), NAME)])[0].evidence == ()
+
+
+@pytest.mark.parametrize(
+    ("answer", "numbers"),
+    [
+        ("25", [2]),
+        ("hoà bình", [1]),  # not the longer line that also has it
+        ("bình. đc 25", [1, 2]),
+        ("25 nguyen hue", [2]),
+        ("có", []),
+        ("màu đỏ", []),
+        ("?", []),
+    ],
+)
+def test_evidence_is_where_the_answer_is_written(copier, answer, numbers):
+    lines = photo(copier, "Có phở Hòa Bình", "HÒA BÌNH", "ĐC: 25 Nguyễn Huệ").lines
+    assert [x.box for x in evidence_for(answer, lines)] == [lines[n].box for n in numbers]
 
 
 def test_the_confidence_is_the_answers_probability(copier, answerer, queries, wanted):

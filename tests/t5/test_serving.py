@@ -2,19 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 from openai import OpenAI
 
 from serving.chat import NO_ANSWER
 from signqa import Pipeline
-from tests.serving.harness import Server, as_served, in_base64
+from tests.serving.harness import as_served, in_base64
 from tests.t5.copier import COPY, ITS_NAME, NAME, NOTHING, WORDS
-
-
-@pytest.fixture(scope="module")
-def server(copier_bundle, tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("served"), "--answerer", copier_bundle) as running:
-        yield running
 
 
 def streamed(server, sign, question):
