@@ -38,7 +38,7 @@ def read_checkpoint(path: Path, *under: str) -> dict[str, Tensor]:
     """The weights under the first of those keys that the file has, or else at its top."""
     try:
         with warnings.catch_warnings(action="ignore"), torch.serialization.safe_globals(_HARMLESS):
-            found = (
+            found: Any = (
                 load_file(path)
                 if path.suffix == ".safetensors"
                 else torch.load(path, map_location="cpu", weights_only=True)
@@ -47,15 +47,15 @@ def read_checkpoint(path: Path, *under: str) -> dict[str, Tensor]:
         raise SignqaError(f"cannot load {path}: {_cause(error)}") from error
     if not isinstance(found, Mapping):
         raise SignqaError(f"cannot load {path}: it holds a {type(found).__name__}, not weights")
-    found = next((found[key] for key in under if isinstance(found.get(key), Mapping)), found)
+    table: Any = next((found[key] for key in under if isinstance(found.get(key), Mapping)), found)
     weights = {
         str(name).removeprefix("module."): value
-        for name, value in found.items()
+        for name, value in table.items()
         if isinstance(value, Tensor)
     }
     if not weights:
         places = "".join(f"under {key!r} or " for key in under)
-        raise SignqaError(f"{path} has no weights {places}at its top; it has {_some(found)}")
+        raise SignqaError(f"{path} has no weights {places}at its top; it has {_some(table)}")
     return weights
 
 

@@ -43,7 +43,7 @@ class _Row(msgspec.Struct):
 def feature_files(source: Path) -> list[Path]:
     """A folder's files at any depth, in name order. Raises if there is none."""
     if source.is_dir():
-        found = []
+        found: list[Path] = []
         for folder, folders, names in os.walk(source, onerror=_fail, followlinks=True):
             folders[:] = [name for name in folders if not name.startswith(".")]
             found += (Path(folder, name) for name in names if not name.startswith("."))
@@ -85,22 +85,28 @@ def _rows(file: Path) -> Iterator[Entry]:
         for number, line in enumerate(iter(partial(stream.readline, MAX_BYTES), b""), 1):
             if len(line) == MAX_BYTES:
                 raise BadFeatureFile(f"line {number} passes the limit of {MAX_BYTES >> 20} MiB")
-            if not (line := line.removeprefix(BOM_UTF8).rstrip()) or line.isspace():
+            if not (line := line.removeprefix(BOM_UTF8).rstrip()):
                 continue
-            key, _, row = line.partition(b"\t")
+            key, row = map(_unquoted, line.partition(b"\t")[::2])
             if not count and b'"objects"' not in row and b'"rect"' not in row:
                 raise BadFeatureFile("it is not VinVL's TSV, with a name, a tab and JSON a line")
-            name, count = key.strip().decode(errors="surrogateescape"), count + 1
-            yield Entry(f"{file}: line {number}", name, partial(_read_row, key.strip(), row))
+            name, count = key.decode(errors="surrogateescape"), count + 1
+            yield Entry(f"{file}: line {number}", name, partial(_read_row, key, row))
     if not count:
         raise BadFeatureFile("it is empty")
+
+
+def _unquoted(cell: bytes) -> bytes:
+    """pandas and spreadsheets quote a cell that has quotes in it."""
+    cell = cell.strip()
+    return cell[1:-1].replace(b'""', b'"') if cell.startswith(b'"') else cell
 
 
 def _read_row(key: bytes, row: bytes) -> list[Found]:
     if not 0 < len(key) <= _MAX_NAME or b"\0" in key:
         raise BadFeatureFile(f"it must start with a name of up to {_MAX_NAME} bytes, and a tab")
     try:
-        found: _Row | list[_Object] = msgspec.json.decode(row, type=_Row | list[_Object])  # type: ignore[arg-type]
+        found: _Row | list[_Object] = msgspec.json.decode(row, type=_Row | list[_Object])
         objects = found.objects if isinstance(found, _Row) else found
         features = [np.frombuffer(item.feature, "<f4") for item in objects]
         attributes = [

@@ -70,7 +70,8 @@ class _Array:
         if kind.dtype.hasobject:
             self.value = np.fromiter(data, object, len(data)).reshape(shape)
         else:
-            self.value = np.frombuffer(data, kind.dtype).reshape(shape, order="CF"[by_columns])
+            numbers = np.frombuffer(data, kind.dtype)
+            self.value = numbers.reshape(shape, order="F" if by_columns else "C")
 
 
 def _scalar(kind: _Type, data: bytes) -> Any:

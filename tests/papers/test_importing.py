@@ -1,5 +1,6 @@
 """`signqa store import`, and answering from what it stores."""
 
+import csv
 import json
 import os
 import unicodedata
@@ -175,6 +176,12 @@ def test_imported_photos_answer_by_name_without_the_image(run, add, tmp_path):
         assert report.exit_code == 0 and json.loads(report.stdout)["em"] == 100
     assert json.loads(run("ask", "42", COLOUR, "--json").stdout)["answer"] is None
     assert "PHỞ BÒ" in run("search", "pho bo").stdout
+
+
+def test_a_tsv_that_a_table_tool_saved_again_is_read(add, tmp_path):
+    with (tmp_path / "saved.tsv").open("w", newline="") as file:
+        csv.writer(file, delimiter="\t").writerow(files.tsv_row("42").strip().split("\t"))
+    assert add(tmp_path / "saved.tsv").stdout == "imported the regions of 1 photos\n"
 
 
 def test_nothing_is_overwritten_unasked(run, add, stored, tmp_path):
