@@ -57,8 +57,8 @@ def compare(bench: Bench, name: str) -> list[dict[str, object]]:
             "grows": name,
             "feature": key[0],
             "interface": key[1],
-            "usual_ms": round(1000 * usual[key], 3),
-            "tenfold_ms": round(1000 * large[key], 3),
+            "usual_us": round(1e6 * usual[key], 1),
+            "tenfold_us": round(1e6 * large[key], 1),
             "growth": round(large[key] / usual[key], 2),
         }
         for key in usual

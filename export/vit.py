@@ -38,7 +38,8 @@ def save_held_vit(model: ViTModel, name: str, folder: Path, processor: Any = Non
     """
     patches: Any = model.get_input_embeddings()
     size = dict(zip(("height", "width"), patches.image_size, strict=True))
-    save_vit(Checkpoint(name, model.eval(), processor or ViTImageProcessorPil(size=size)), folder)
+    model.train(False)
+    save_vit(Checkpoint(name, model, processor or ViTImageProcessorPil(size=size)), folder)
     return VisionEncoder(folder).fingerprint
 
 

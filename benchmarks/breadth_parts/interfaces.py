@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,7 @@ import httpx
 import psutil
 
 from benchmarks.breadth_parts.inputs import gold_file
-from benchmarks.common import SIGNQA, free_port, megabytes
+from benchmarks.common import SIGNQA, free_port
 from serving.schemas import MAX_ITEMS
 from signqa import images
 from signqa.batching import batches, unwrap
@@ -35,10 +36,17 @@ class Commands:
         env = os.environ | {"SIGNQA_STORE": str(self.store)}
         quiet = subprocess.DEVNULL
         job = subprocess.Popen([SIGNQA, *map(str, args)], env=env, stdout=quiet, stderr=quiet)
-        _, status, usage = os.wait4(job.pid, 0)
-        if status:
+        threading.Thread(target=self._watch, args=[job.pid], daemon=True).start()
+        if job.wait():
             sys.exit(f"failed: {job.args[:4]}")
-        self.peak_mb = max(self.peak_mb, megabytes(usage))
+
+    def _watch(self, pid: int) -> None:
+        """A child's own `ru_maxrss` would start at this process's size."""
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            while True:
+                self.peak_mb = max(self.peak_mb, process.memory_info().rss // 10**6)
+                time.sleep(0.02)
 
     def read(self, photos: Sequence[Path]) -> None:
         self.run("read", *photos)

@@ -20,7 +20,7 @@ from export.vit import load_vit
 from featurestore.records import REGIONS, VIT, WORDS
 from signqa.errors import SignqaError
 from signqa.generating.inputs import InputBuilder, InputSpec
-from signqa.generating.inputs_spec import VIT5
+from signqa.generating.kinds import VIT5
 
 _GOOGLE_VIT = "google/vit-base-patch16-224-in21k"
 _HEAD_WIDTH = 64  # no tensor's shape tells the number of heads

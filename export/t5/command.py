@@ -10,7 +10,7 @@ import typer
 
 from export.options import Output, Source, check_ready
 from signqa.errors import BadSetting
-from signqa.generating.inputs_spec import VIT5
+from signqa.generating.kinds import VIT5
 
 app = typer.Typer()
 
@@ -33,7 +33,8 @@ Precisions = Annotated[
 
 
 def _base(flag: str, text: str, **more: Any) -> Any:
-    return typer.Option(flag, help=text, rich_help_panel=_PUBLIC, **{"metavar": "NAME"} | more)
+    more.setdefault("metavar", "NAME")
+    return typer.Option(flag, help=text, rich_help_panel=_PUBLIC, **more)
 
 
 def _add_command(kind: str, title: str) -> None:

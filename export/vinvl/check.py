@@ -28,7 +28,7 @@ def check_graphs(graphs: Mapping[str, onnx.ModelProto], model: VinVL) -> list[Fe
     propose, describe, label = model.steps()
     rng = np.random.default_rng(0)
     photos = [
-        {INPUT: np.stack([blotches(width, height, rng) for _ in range(count)])}
+        {INPUT: np.array([blotches(width, height, rng) for _ in range(count)])}
         for count, width, height, _ in _TRIALS
     ]
     pooled = []

@@ -53,7 +53,7 @@ class Encoder:
         """Runs on blank inputs of these numbers of tokens."""
         for length in lengths:
             blank = {
-                name: np.zeros((length, *port.shape[2:]), port.dtype)  # type: ignore[arg-type]
+                name: np.zeros((length, *port.shape[2:]), port.dtype)  # type: ignore[type-var]
                 for name, port in self.session.inputs.items()
             }
             self.run_together([blank | {"mask": np.ones(length, np.int64)}])
@@ -89,4 +89,5 @@ def _rounded_up(array: Array, axis: str) -> Array:
     count, length, *rest = array.shape
     wanted = length if axis == "patches" else bucket(length, _LEAST_LENGTH)
     longer = np.pad(array, [(0, 0), (0, wanted - length), *[(0, 0)] * len(rest)])
-    return longer[np.minimum(np.arange(bucket(count)), count - 1)]
+    padded: Array = longer[np.minimum(np.arange(bucket(count)), count - 1)]
+    return padded

@@ -1,13 +1,9 @@
 """How a T5 answerer takes its inputs. Training and serving read the same file."""
 
-from typing import Literal
-
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
 from featurestore.records import REGIONS, VIT, WORDS
-
-Kind = Literal["text", "latr", "prestu", "sal", "blip2"]
-VIT5 = "VietAI/vit5-base"
+from signqa.generating.kinds import Kind
 
 
 class InputSpec(BaseModel, frozen=True):

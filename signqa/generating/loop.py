@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -60,7 +60,7 @@ class DecodingLoop:
         self._turn = turn_taking(runtime)
         self._max_running = _GPU_ANSWERS if runtime.on_gpu else _CPU_ANSWERS
         port = self.session.inputs["cache"]
-        self._row_shape: tuple[Any, ...] = port.shape[1:]
+        self._row_shape = cast("tuple[int, ...]", port.shape[1:])
         room = _GPU_CACHE_BYTES if runtime.on_gpu else _CPU_CACHE_BYTES
         room = min(room, (runtime.gpu_bytes or 4 * room) // 4)
         rows = room // (math.prod(self._row_shape) * port.dtype.itemsize)

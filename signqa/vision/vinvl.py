@@ -44,8 +44,9 @@ class VinvlGraphs:
             boxes = proposed["boxes"][proposed["found"]]
 
             def describe(some: list[Array]) -> Array:
-                found: Array = self._describer.run(maps | {"boxes": np.array([some])})["features"]
-                return found[0]
+                feed = maps | {"boxes": np.array([some])}
+                found: Array = self._describer.run(feed)["features"][0]
+                return found
 
             parts = parallel_map(describe, list(batches(boxes, BOXES_AT_ONCE)), self._pool)
             features = np.concatenate(parts)

@@ -88,7 +88,8 @@ def test_the_server_gives_the_answers_of_pytorch(
         "stored": {"image_id": "stored.png"},
         "new": {"image": in_base64((tmp_path / "new.png").read_bytes())},
     }
-    with Server(tmp_path, *bundles, "--answerer", "sal", "--model", "latr=latr") as server:
+    answerers = "--answerer", "sal", "--model", "latr=latr"
+    with Server(tmp_path, "--split", *bundles, *answerers) as server:
         for (kind, trained), model in zip(models.items(), ("signqa", "latr"), strict=True):
             for name, own in features.items():
                 wanted = [pytorch_answer(trained, own, question) for question in QUESTIONS]

@@ -9,7 +9,7 @@ from export.options import check_ready
 from featurestore.records import OCR
 from signqa.cli import options
 from signqa.errors import SignqaError
-from signqa.generating.inputs_spec import Kind
+from signqa.generating.kinds import Kind
 from signqa.settings import Settings
 from training.options import (
     Batch,

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from signqa.errors import SignqaError
-from signqa.generating.inputs_spec import VIT5, InputSpec, Kind
+from signqa.generating.inputs_spec import InputSpec
+from signqa.generating.kinds import VIT5, Kind
 
 
 @dataclass(frozen=True)
