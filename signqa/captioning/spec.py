@@ -4,6 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from signqa.captioning import published
+
 SPEC = "captioner.json"
 Kind = Literal["hstfg", "phonostfg"]
 Edge = Literal["vt", "tv", "tt"]  # vt carries messages from regions to text
@@ -14,16 +16,16 @@ class Design(BaseModel):
     """What the user chooses. The defaults are the published HSTFG's."""
 
     kind: Kind = "hstfg"
-    width: Positive = 768
-    heads: Positive = 8
-    graph_layers: int = Field(default=3, ge=0)
-    decoder_layers: Positive = 4
+    width: Positive = published.WIDTH
+    heads: Positive = published.HEADS
+    graph_layers: int = Field(default=published.GRAPH_LAYERS, ge=0)
+    decoder_layers: Positive = published.DECODER_LAYERS
     edges: list[Edge] = ["vt", "tv", "tt"]
     spatial_bias: bool = True
     confidence_gate: bool = True
     phonology: bool = False
-    dropout: float = Field(default=0.1, ge=0, lt=1)
-    longest: Positive = 64  # tokens in a caption
+    dropout: float = Field(default=published.DROPOUT, ge=0, lt=1)
+    longest: Positive = published.LONGEST
 
     @model_validator(mode="after")
     def _heads_share_the_width(self) -> Self:

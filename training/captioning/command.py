@@ -4,16 +4,14 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from pydantic import ValidationError
 
 from export.options import check_ready
 from featurestore.records import REGIONS, WORDS
-from signqa.captioning.spec import Design
+from signqa.captioning import published
 from signqa.cli import options
 from signqa.errors import BadSetting
 from signqa.extras import require_extra
 from signqa.settings import Settings
-from signqa.validation import first_fault
 from training.options import (
     Batch,
     Epochs,
@@ -30,8 +28,6 @@ from training.options import (
 )
 
 app = typer.Typer()
-
-_USUAL = Design()
 
 
 @app.command("phonostfg", help="Train PhonoSTFG: HSTFG with PhoBERT and the sounds of syllables.")
@@ -70,14 +66,14 @@ def train(
     phonology: Annotated[
         bool | None, typer.Option(help="Bias attention by sounds.", show_default="for PhonoSTFG")
     ] = None,
-    width: Annotated[int, typer.Option(min=1, max=2048)] = _USUAL.width,
-    heads: Annotated[int, typer.Option(min=1)] = _USUAL.heads,
-    graph_layers: Annotated[int, typer.Option(min=0, max=12)] = _USUAL.graph_layers,
-    decoder_layers: Annotated[int, typer.Option(min=1, max=12)] = _USUAL.decoder_layers,
-    dropout: Annotated[float, typer.Option(min=0, max=0.9)] = _USUAL.dropout,
+    width: Annotated[int, typer.Option(min=1, max=2048)] = published.WIDTH,
+    heads: Annotated[int, typer.Option(min=1)] = published.HEADS,
+    graph_layers: Annotated[int, typer.Option(min=0, max=12)] = published.GRAPH_LAYERS,
+    decoder_layers: Annotated[int, typer.Option(min=1, max=12)] = published.DECODER_LAYERS,
+    dropout: Annotated[float, typer.Option(min=0, max=0.9)] = published.DROPOUT,
     longest: Annotated[
         int, typer.Option(min=2, max=512, help="The most words and marks in a caption.")
-    ] = _USUAL.longest,
+    ] = published.LONGEST,
     epochs: Epochs = 20,
     batch: Batch = 64,
     rate: Rate = 1e-4,
@@ -86,6 +82,11 @@ def train(
     seed: Seed = 0,
     minutes: Minutes = None,
 ) -> None:
+    from pydantic import ValidationError
+
+    from signqa.captioning.spec import Design
+    from signqa.validation import first_fault
+
     phono = context.command.name == "phonostfg"
     with_regions = bool(settings.regions or stored_regions)
     if encoder and not phono:
