@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
 
-from signqa.errors import ModelFailure, SignqaError
+from signqa.errors import MissingFeatures, ModelFailure, SignqaError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -63,6 +63,9 @@ def run_isolated(
     """Runs a model on a batch and, should it crash, on each item alone."""
     try:
         return halving(model, items)
+    except MissingFeatures as error:
+        if len(items) == 1:
+            return [error]
     except SignqaError:  # a bad bundle or device is no item's fault
         raise
     except Exception as error:

@@ -15,7 +15,7 @@ from featurestore.records import REGIONS, VIT, WORDS
 from signqa import images
 from signqa.batching import attempt, map_valid, run_isolated
 from signqa.errors import BadImage, MissingFeatures, SignqaError
-from signqa.features import FILE, IF_STORED, Needs
+from signqa.features import FILE, IF_STORED, NEWEST, Needs
 from signqa.graph import Array, parallel_map
 from signqa.photos import Photo, load
 from signqa.results import ReadResult
@@ -53,8 +53,7 @@ class StoredFeatures:
         for role, trained_on in needs.items():
             if role == FILE:
                 continue
-            own = None if trained_on == IF_STORED else trained_on or self._makers.get(role)
-            own = own or self._store.newest(photo.image_id, role)
+            own = self._choose(photo.image_id, role, trained_on)
             at_hand = photo.arrays.get(role) if photo.origins.get(role) == own else None
             if own and (found := at_hand or self._stored(photo.image_id, own)) is not None:
                 arrays[role], origins[role] = found, own
@@ -68,11 +67,18 @@ class StoredFeatures:
                 return kept
         paths = [source.location for source in self._store.sources_of(image_id)]
         for path in (given, *paths) if given else paths:
-            with suppress(BadImage):
+            with suppress(BadImage, OSError):
                 # The file may have changed since it was read.
                 if Path(path).is_file() and images.image_id(data := load(path)) == image_id:
                     return data
         return None
+
+    def _choose(self, image_id: str, role: str, trained_on: str | None) -> str | None:
+        if trained_on == IF_STORED:
+            return self._store.newest(image_id, role)
+        if trained_on == NEWEST:
+            return self._store.newest(image_id, role) or self._makers.get(role)
+        return trained_on or self._makers.get(role) or self._store.newest(image_id, role)
 
     def _stored(self, image_id: str, fingerprint: str | None) -> Arrays | None:
         with suppress(DamagedRecord):
@@ -131,7 +137,7 @@ class FeatureSupply(StoredFeatures):
         return made
 
     def _can_make(self, role: str, trained_on: str | None) -> bool:
-        return role in self._makers and trained_on in (None, self._makers[role])
+        return role in self._makers and trained_on in (None, NEWEST, self._makers[role])
 
     def _stand_in(self, image_id: str, role: str, trained_on: str | None) -> Arrays:
         """Without the photo's file, a model that takes any features gets the newest."""

@@ -11,6 +11,7 @@ from featurestore.records import Reading
 Needs = Mapping[str, str | None]
 FILE = "file"  # as a need: the photo itself, where it can be had
 IF_STORED = "if stored"  # in place of a fingerprint: the newest stored features, or none
+NEWEST = "newest"  # likewise, but made if none are stored
 
 
 @dataclass(frozen=True, slots=True)

@@ -230,7 +230,7 @@ def test_neither_torch_nor_ray_nor_the_users_modules_are_imported(cli, stored, t
     imported = set(re.findall(r"\| +(\w+)", result.stderr))
     assert result.returncode == 0
     assert "typer" in imported
-    assert not imported & {"torch", "ray"}
+    assert not imported & {"torch", "ray", *(("numpy", "pydantic") if "--help" in args else ())}
 
 
 # Python's own hooks would miss native code, such as ONNX Runtime's telemetry.

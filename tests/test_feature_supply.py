@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from signqa import Pipeline
-from signqa.batching import unwrap
+from signqa.batching import run_isolated, unwrap
 from signqa.cached_reader import Stored, Upload
 from signqa.errors import MissingFeatures
-from signqa.features import FILE
+from signqa.features import FILE, NEWEST
 from signqa.vision.encoder import VisionEncoder
 from tests.tiny_vision import tiny_vision
 
@@ -35,6 +35,21 @@ def test_another_models_features_never_stand_in_for_those_trained_on(tmp_path, s
     supplied(tmp_path, vits[1], sign, {"vit": None})
     with pytest.raises(MissingFeatures, match="--vision used in training"):
         supplied(tmp_path, vits[1], sign, {"vit": VisionEncoder(vits[0]).fingerprint})
+
+
+def test_the_newest_stored_features_can_win_over_the_model_at_hand(tmp_path, sign, vits):
+    first = supplied(tmp_path, vits[0], sign, {"vit": NEWEST})
+    np.testing.assert_equal(supplied(tmp_path, vits[1], sign, {"vit": NEWEST}).arrays, first.arrays)
+
+
+def test_a_photo_with_the_wrong_features_fails_alone():
+    def model(widths):
+        if 480 in widths:
+            raise MissingFeatures("512 wide")
+        return widths
+
+    good, bad = run_isolated(model, [512, 480])
+    assert good == 512 and isinstance(bad, MissingFeatures)
 
 
 def test_an_uploads_features_come_from_its_kept_file(tmp_path, sign, vits):

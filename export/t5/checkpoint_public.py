@@ -19,6 +19,7 @@ from export.vision_checkpoint import Checkpoint
 from export.vit import load_vit
 from featurestore.records import REGIONS, VIT, WORDS
 from signqa.errors import SignqaError
+from signqa.features import NEWEST
 from signqa.generating.inputs import InputBuilder, InputSpec
 from signqa.generating.kinds import VIT5
 
@@ -95,7 +96,9 @@ def load_public(path: Path, kind: str, bases: Bases) -> Trained:
             f"{path} knows {t5.config.vocab_size} tokens, and {bases.t5} has {tokens}: "
             "name the T5 that it was trained from"
         )
-    return Trained(model.eval(), inputs, dict.fromkeys(spec.roles), {"model": path.name}, vit)
+    # Imported words must win over the default reader's, which is always at hand.
+    needs = {role: NEWEST if role == WORDS else None for role in spec.roles}
+    return Trained(model.eval(), inputs, needs, {"model": path.name}, vit)
 
 
 class _Renamed(nn.Module):

@@ -54,6 +54,8 @@ class Catalog:
             given = conninfo_to_dict(address)
         except psycopg.Error:  # whose message could quote the password
             raise StoreError("the catalog must be postgresql://USER:PASSWORD@HOST/NAME") from None
+        if "@" in str(given.get("host") or "")[1:]:  # the rest of the password
+            raise StoreError("write each @ in the catalog's password as %40")
         # A database that vanishes must fail its callers, not hold them for a quarter of an hour.
         limits = {"connect_timeout": _WAIT_SECONDS, "tcp_user_timeout": 1000 * _WAIT_SECONDS}
         options: dict[str, Any] = {**limits, **given, "autocommit": True, "client_encoding": "utf8"}

@@ -150,6 +150,8 @@ class SharedStore:
         def publish(image_id: str) -> None:
             records = [record for record in batch.records if record.image_id == image_id]
             uploads = [upload for upload in batch.uploads if upload.image_id == image_id]
+            if not (uploads or self.holds(image_id)):  # such as a photo sent with store=false
+                return
             self._publish(image_id, Batch(records, [], uploads), upload_limit)
             # Otherwise the photo may be gone, and only a sweep would drop the records again.
             if self.cache and uploads:
@@ -168,7 +170,9 @@ class SharedStore:
             self._publish(image_id, batch)
 
     def delete(self, *image_ids: str) -> bool:
-        for image_id in (held := list(filter(self.holds, image_ids))):
+        held = list(filter(self.holds, image_ids))
+        # A catalog that is still being filled cannot tell which photos there are.
+        for image_id in held if self.is_restored() else image_ids:
             self.indexer.add_tombstone(self.bucket.bury(image_id, time.time_ns()), image_id)
             with suppress(StoreError):  # it is deleted, and the upkeep tries again
                 self._erase("photo = %s", make_key(image_id))

@@ -32,7 +32,7 @@ _LOSSES = 4
 _TRIES = 4  # to meet a replica of the model's own release
 _POLL_SECONDS = _STALE_SECONDS = 1
 _POOLED, _POOL_FROM, _POOL_SECONDS = 16, 4, 0.004
-_QUEUES = {"photos": DETECT, "questions": ENCODE, "batches": ENCODE, "captions": DECODE}
+_QUEUES = {"photos": DETECT, "questions": ENCODE, "captions": DECODE}
 
 
 class RemoteStages:
@@ -69,7 +69,7 @@ class RemoteStages:
     def note_refusal(self, queue: str) -> None:
         # One gate stands before both halves of a T5, and its work piles up at the slower one.
         slower = max(ENCODE, DECODE, key=self._calls.__getitem__)
-        if role := slower if queue == "generations" else _QUEUES.get(queue):
+        if role := slower if queue in ("generations", "batches") else _QUEUES.get(queue):
             self._refused[role] += MAX_ITEMS if queue == "batches" else 1
             self._last_refusal[role] = time.monotonic()
 

@@ -83,7 +83,8 @@ def open_remote(path: Path, settings: Settings) -> DeferredAnswerer:
     config = read_config(path)
     detector, needs = _open_detector(config, path, settings.runtime), {}
     if config.mode == "agents" and not detector:
-        needs[REGIONS] = None if settings.regions else IF_STORED
+        # A cascade's local answer must neither wait for regions nor fail without them.
+        needs[REGIONS] = None if settings.regions and config.cascade is None else IF_STORED
     remote = RemoteAnswerer(config, detector, needs)
     if config.cascade is None:
         return remote

@@ -76,7 +76,8 @@ class ChatClient:
         text = content if isinstance(content, str) else "".join(part.text for part in content)
         text = self._redacted(_THINKING.sub("", text))
         if choice.finish_reason == "length" or len(text) > _MAX_REPLY:
-            text = text[:_MAX_REPLY].rpartition("\n")[0]  # half a phone number is a wrong one
+            kept = text[:_MAX_REPLY].rpartition("\n")[0]  # half a phone number is a wrong one
+            text = kept if "[" in kept else ""  # without a tag, it is only a preamble
         return text.strip()
 
     def describe(self, error: openai.APIStatusError) -> str:

@@ -117,11 +117,6 @@ def merge(
         ]
         target = stack.enter_context(FeatureStore(path, scan=True))
         advance = stack.enter_context(progress_bar("Merging", None))
-        # An upload's file shows that this store has the photo for a reason of its own.
-        gone = [own for x in opened if isinstance(x, ShardFolder) for own in x.deleted]
-        gone = [own for own in gone if target.holds(own) and target.upload_time(own) is None]
-        if target.delete(*gone):
-            print(f"{len(set(gone))} photos removed, as they were deleted from the shards")
         before = target.stats().images
         for source in opened:
             if isinstance(source, FeatureStore):
@@ -131,8 +126,14 @@ def merge(
             for batch in source.batches():
                 target.commit(batch)
                 advance(len({record.image_id for record in batch.records}))
+        added = target.stats().images - before
+        # An upload's file shows that this store has the photo for a reason of its own.
+        gone = [own for x in opened if isinstance(x, ShardFolder) for own in x.deleted]
+        gone = [own for own in gone if target.holds(own) and target.upload_time(own) is None]
+        if target.delete(*gone):
+            print(f"{len(set(gone))} photos removed, as they were deleted from the shards")
         after = target.stats().images
-    print(f"{after - before} photos added; {path} has {after}")
+    print(f"{added} photos added; {path} has {after}")
     _fail_on(damaged)
 
 

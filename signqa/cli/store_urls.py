@@ -35,5 +35,6 @@ def open_to_delete(url: str) -> "SharedStore | ShardStore":
     from featurestore.shared.upkeep import catch_up
     from signqa.shared_store import open_shared
 
-    catch_up(store := open_shared(url), uploads=False)
+    store = open_shared(url)
+    catch_up(store, uploads=not store.is_restored())
     return store

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 
-from signqa.batching import run_isolated
+from signqa.batching import attempt, run_isolated
 from signqa.bundle import Bundle
 from signqa.errors import ModelFailure, SignqaError
 from signqa.generating.device import open_half, turn_taking
@@ -97,7 +97,9 @@ class DecodingLoop:
                 self._running.append(job := self._waiting.popleft())
                 self._try(job, self._admit)
             if jobs := list(self._running):
-                for job, outcome in zip(jobs, run_isolated(self._step, jobs), strict=True):
+                found = attempt(partial(run_isolated, self._step), jobs)
+                outcomes = [found] * len(jobs) if isinstance(found, SignqaError) else found
+                for job, outcome in zip(jobs, outcomes, strict=True):
                     self._try(job, partial(self._advance, outcome=outcome))
             with self._lock:
                 if not (self._waiting or self._running):

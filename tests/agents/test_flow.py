@@ -231,6 +231,7 @@ def test_a_photo_without_its_file_is_refused(endpoint, ask, photo):
         (completion([{"type": "text", "text": "[Answer] phở bò"}]), "phở bò"),
         (completion("[Answer] phở bò\nVì biển", "length"), "phở bò"),
         (completion("[Answer] 0903 45", "length"), "lần hai"),
+        (completion("Dòng lớn nhất là tên.\n[Answer] Hoàng G", "length"), "lần hai"),
         (completion(None), "lần hai"),
         ("phở " * 200, "lần hai"),
     ],

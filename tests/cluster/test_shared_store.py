@@ -190,6 +190,20 @@ def test_a_lost_catalog_is_made_again_from_the_objects(site):
     assert state() == before
 
 
+def test_a_delete_holds_while_the_catalog_is_being_made_again(site, postgres):
+    site.one.commit(batch_of(A, "phở bò", sent=time.time()))
+    postgres(site.catalog)
+    with open_shared(site.url) as store:
+        store.delete(A)
+        follow(store, 60)
+        assert not store.holds(A)
+
+
+def test_features_of_a_photo_that_is_not_kept_never_reach_the_bucket(site):
+    site.one.commit(batch_of(A, "phở bò"), existing_only=True)
+    assert not list((site.folder / "bucket").rglob("*.shard"))
+
+
 def test_retention_and_the_limit_apply_only_to_uploads(site):
     for own in (A, B, C):
         site.one.commit(batch_of(own, f"upload {own[0]}", sent=1000))
@@ -278,7 +292,8 @@ def test_the_delete_command_reaches_shards_reruns_and_merged_stores(
 def test_a_wrong_catalog_is_named_without_its_password(site, monkeypatch):
     with pytest.raises(StoreError, match=f"belongs to {site.url}"):
         open_shared(f"{site.url}-other")
-    for address in (site.catalog.replace("tests:", "tests:hush"), "hush hush"):
+    wrong = [site.catalog.replace("tests:", f"tests:{start}") for start in ("hush", "p@hush")]
+    for address in (*wrong, "hush hush"):
         monkeypatch.setenv("SIGNQA_CATALOG", address)
         with pytest.raises(StoreError, match="catalog") as error:
             open_shared(site.url)

@@ -1,10 +1,13 @@
 """A T5 training run's settings. The defaults are the ViSignVQA paper's."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from signqa.errors import SignqaError
-from signqa.generating.inputs_spec import InputSpec
 from signqa.generating.kinds import VIT5, Kind
+
+if TYPE_CHECKING:
+    from signqa.generating.inputs_spec import InputSpec
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,9 @@ class Plan:
     qformer_layers: int = 12
 
     @property
-    def spec(self) -> InputSpec:
+    def spec(self) -> "InputSpec":
+        from signqa.generating.inputs_spec import InputSpec  # here, as `--help` imports this file
+
         return InputSpec.model_validate(self, from_attributes=True)
 
     def check(self) -> None:
