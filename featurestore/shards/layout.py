@@ -59,6 +59,8 @@ def _index_end(start: bytes, size: int) -> int:
     _, version, index_size, batch_size = _HEADER.unpack_from(start)
     if version > VERSION:
         raise UnsupportedFormat.newer("it", version, VERSION)
+    if version != VERSION:
+        raise UnsupportedFormat(f"it has format {version}, not {VERSION}")
     if _HEADER.size + index_size + batch_size != size:
         raise DamagedRecord("its size is not the one in its header")
     return _HEADER.size + int(index_size)
