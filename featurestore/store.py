@@ -109,7 +109,12 @@ class FeatureStore:
     def fingerprints(self, image_ids: Iterable[str]) -> list[set[str]]:
         """Of each photo's records. A damaged reading counts as none, so that a job replaces it."""
         photos = list(map(make_key, image_ids))
-        return self.database.read(lambda view: list(map(view.sound_fingerprints, photos)))
+
+        def find(view: View) -> list[set[str]]:
+            roles = view.totals().roles
+            return [view.sound_fingerprints(photo, roles) for photo in photos]
+
+        return self.database.read(find)
 
     def sources_at(self, locations: Iterable[str]) -> list[tuple[str, Source] | None]:
         """For each location, the photo that was last found there."""

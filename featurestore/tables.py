@@ -2,7 +2,7 @@
 
 import struct
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -95,9 +95,9 @@ class View:
     def fingerprints(self, photo: bytes) -> set[str]:
         return {suffix.hex() for suffix in self.suffixes(self.tables.features, photo)}
 
-    def sound_fingerprints(self, photo: bytes) -> set[str]:
+    def sound_fingerprints(self, photo: bytes, roles: Mapping[str, str]) -> set[str]:
         """Less the damaged readings. Arrays are too large to check on the way."""
-        models, roles = self.fingerprints(photo), self.totals().roles
+        models = self.fingerprints(photo)
         for model in [model for model in models if roles.get(model) == OCR]:
             key = photo + bytes.fromhex(model)
             try:
