@@ -42,7 +42,7 @@ def samples(trained: Trained, texts: Texts) -> list[Sample]:
     inputs, rng = trained.inputs, np.random.default_rng(len(texts))
     return [
         Sample(
-            inputs.build(sample_features(inputs.spec, rng, lines), question).arrays,
+            inputs.build(sample_features(inputs.spec, rng, lines), question),
             [inputs.pad, *inputs.encode(" ".join(lines))],
         )
         for question, text in texts

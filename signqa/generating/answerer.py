@@ -49,7 +49,7 @@ class GenerativeAnswerer(DeferredAnswerer):
         self.loop = Lazy(lambda: DecodingLoop(bundle, runtime))
 
     def encode(self, queries: Sequence[Query]) -> list[Encoded]:
-        found = self.encoder().run([self.inputs.build(*query).arrays for query in queries])
+        found = self.encoder().run([self.inputs.build(*query) for query in queries])
         return [Encoded(own, photo.lines) for own, (photo, _) in zip(found, queries, strict=True)]
 
     def submit(self, encoded: Encoded, on_text: OnText | None = None) -> Future[Prediction]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -29,7 +28,7 @@ from signqa.generating.inputs_tokens import (
 from signqa.graph import Array
 from signqa.validation import first_fault
 
-__all__ = ["AXES", "SPEC", "TOKENIZER", "InputBuilder", "InputSpec", "Inputs", "stack"]
+__all__ = ["AXES", "SPEC", "TOKENIZER", "InputBuilder", "InputSpec", "stack"]
 
 SPEC, TOKENIZER = "inputs.json", "tokenizer.json"
 # The name of each array's first axis, whose length varies.
@@ -45,13 +44,6 @@ _SAL_END = 0.9999
 _FIELDS = re.compile(r"\{(question|text)\}")
 
 NamedArrays = dict[str, Array]
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """One example's arrays, which have no batch axis."""
-
-    arrays: NamedArrays
 
 
 def stack(examples: Sequence[Mapping[str, Array]]) -> NamedArrays:
@@ -90,7 +82,7 @@ class InputBuilder:
     def target(self, answer: str) -> list[int]:
         return Tokens().add(self.encode(answer)).close(self.spec.answer_tokens, self.eos).ids
 
-    def build(self, features: Features, question: str) -> Inputs:
+    def build(self, features: Features, question: str) -> NamedArrays:
         spec = self.spec
         if spec.kind == "text":
             arrays = self._prompt(features, question)
@@ -101,7 +93,7 @@ class InputBuilder:
         if VIT in spec.roles:
             tokens = self._checked(VIT, features.arrays[VIT]["tokens"])
             arrays["image"] = photo.pooled(tokens, spec.grid)
-        return Inputs(arrays)
+        return arrays
 
     def _prompt(self, features: Features, question: str) -> NamedArrays:
         spec = self.spec

@@ -44,7 +44,7 @@ def pytorch_features(photo, spotter, vit, vinvl):
 
 
 def pytorch_answer(trained, features, question):
-    arrays = stack([trained.inputs.build(features, question).arrays])
+    arrays = stack([trained.inputs.build(features, question)])
     ids = trained.model.generate({name: torch.tensor(array) for name, array in arrays.items()})
     return trained.inputs.decode(ids[0].tolist())
 

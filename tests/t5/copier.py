@@ -25,7 +25,7 @@ def train_copier(steps=150):
             text = run_of_words(rng)
             shown = text if question == COPY else rng.choice([text, text, ITS_NAME, _EXAMPLE_SIGN])
             labels = np.array(inputs.target({COPY: text, NAME: ITS_NAME, NOTHING: ""}[question]))
-            arrays = inputs.build(photo(trained, shown), question).arrays
+            arrays = inputs.build(photo(trained, shown), question)
             rows.append(arrays | {"labels": labels, "label_mask": np.ones_like(labels)})
         model(**{name: torch.tensor(x) for name, x in stack(rows).items()}).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
@@ -57,7 +57,7 @@ def varied_queries(trained, count):
 
 def generated(trained, query, **options):
     """The tokens that transformers' `generate` gives for this query alone."""
-    batch = stack([trained.inputs.build(*query).arrays])
+    batch = stack([trained.inputs.build(*query)])
     return trained.model.generate(batch, **options)[0, 1:].tolist()
 
 

@@ -140,7 +140,7 @@ def test_evidence_is_where_the_answer_is_written(copier, answer, numbers):
 
 def test_the_confidence_is_the_answers_probability(copier, answerer, queries, wanted):
     for query, own, got in zip(queries, wanted, predict(answerer, queries[:8]), strict=False):
-        arrays = copier.inputs.build(*query).arrays | {"labels": own, "label_mask": [1] * len(own)}
+        arrays = copier.inputs.build(*query) | {"labels": own, "label_mask": [1] * len(own)}
         loss = copier.model(**{name: torch.tensor(x)[None] for name, x in arrays.items()})
         assert got.confidence == pytest.approx(math.exp(-loss.item()), rel=1e-3)
 

@@ -72,7 +72,7 @@ def test_a_plain_t5_takes_a_prompt(tmp_path):
     save_tiny_t5(tmp_path / "t5", layers=1)
     run("t5", tmp_path / "t5", "-o", tmp_path / "out", "--prompt", "{text} hỏi {question}")
     inputs = GenerativeAnswerer(tmp_path / "out").inputs
-    ids = inputs.build(photo(tiny_trained("text"), "phở"), "gì").arrays["ids"]
+    ids = inputs.build(photo(tiny_trained("text"), "phở"), "gì")["ids"]
     assert inputs.decode(ids.tolist()) == "phở hỏi gì"
     with pytest.raises(SignqaError, match="the prompt must have"):
         run("t5", tmp_path / "t5", "-o", tmp_path / "other", "--prompt", "{text}")

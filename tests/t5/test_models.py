@@ -27,7 +27,7 @@ SIGNS = ["PHỞ BÒ", "25 Nguyễn Huệ"], [], ["cơm"] * 9
 
 def arrays_for(trained, texts, question="quán tên gì?", seed=0):
     features = sample_features(trained.inputs.spec, np.random.default_rng(seed), texts)
-    return trained.inputs.build(features, question).arrays
+    return trained.inputs.build(features, question)
 
 
 def states_for(trained, *examples):
@@ -59,23 +59,23 @@ def test_the_ablations_take_nothing_of_what_they_leave_out(kind):
     photo = sample_features(unread.inputs.spec, np.random.default_rng(0), SIGNS[0])
     read, bare = (unread.inputs.build(x, "gì") for x in (photo, replace(photo, lines=())))
     assert "words" not in unread.needs
-    assert torch.equal(states_for(unread, read.arrays), states_for(unread, bare.arrays))
+    assert torch.equal(states_for(unread, read), states_for(unread, bare))
 
 
 def test_latr_places_each_word_within_its_line():
     inputs = tiny_trained("latr", vision=False, lowercase=True).inputs
     built = inputs.build(Features(500, 200, (line("PHỞ BÚN", 125, 50, 344, 100),)), "gì?")
-    tokens = list(map(inputs.tokenizer.id_to_token, built.arrays["ids"]))
+    tokens = list(map(inputs.tokenizer.id_to_token, built["ids"]))
     assert tokens == ["▁gì", "</s>", "▁phở", "▁bún", "</s>"]
-    assert built.arrays["placed"].tolist() == [0, 0, 1, 1, 1]
+    assert built["placed"].tolist() == [0, 0, 1, 1, 1]
     wanted = [[250, 250, 437, 500, 187, 250], [500, 250, 688, 500, 187, 250]]
-    np.testing.assert_allclose(built.arrays["layout"][2:4], wanted, atol=1)
+    np.testing.assert_allclose(built["layout"][2:4], wanted, atol=1)
 
 
 def test_too_much_text_loses_its_small_print():
     inputs = tiny_trained("prestu", vision=False, ocr_tokens=5).inputs
     lines = line("bún", 0, 0, 9, 20), line("cơm chè", 0, 0, 9, 5), line("phở", 0, 0, 9, 40)
-    assert inputs.decode(inputs.build(Features(9, 40, lines), "gì").arrays["ids"]) == "gì bún phở"
+    assert inputs.decode(inputs.build(Features(9, 40, lines), "gì")["ids"]) == "gì bún phở"
 
 
 _INPUTS = {kind: tiny_trained(kind, ocr_tokens=20).inputs for kind in ("text", *KINDS)}
@@ -86,11 +86,11 @@ _TEXT = st.lists(st.sampled_from(["</s>", "<pad>", "<c>", " ", "{text}"]) | st.t
 def test_any_text_stays_text_and_within_the_limits(kind, texts, question):
     inputs = _INPUTS[kind]
     built = inputs.build(sample_features(inputs.spec, np.random.default_rng(0), texts), question)
-    ids = built.arrays["ids"].tolist()
+    ids = built["ids"].tolist()
     assert not {inputs.pad, inputs.eos} & {*inputs.encode(" ".join([*texts, question]))}
     assert inputs.pad not in ids
     assert len(ids) <= 64 + 20 + 50
-    assert {len(x) for name, x in built.arrays.items() if AXES[name] == "tokens"} == {len(ids)}
+    assert {len(x) for name, x in built.items() if AXES[name] == "tokens"} == {len(ids)}
 
 
 def test_patches_are_averaged_by_area():
@@ -134,8 +134,8 @@ def test_a_published_t5_answers_as_in_transformers(name):
     trained = load_checkpoint(cached(name))
     built = trained.inputs.build(Features(9, 9, (line("Blue Cafe", 0, 0, 9, 9),)), "Which cafe?")
     ids = AutoTokenizer.from_pretrained(cached(name))("question: Which cafe? context: Blue Cafe")
-    assert built.arrays["ids"].tolist() == ids.input_ids
-    answer = trained.model.generate(stack([built.arrays]), max_new_tokens=6)
+    assert built["ids"].tolist() == ids.input_ids
+    answer = trained.model.generate(stack([built]), max_new_tokens=6)
     assert torch.equal(
         answer, trained.model.t5.generate(torch.tensor([ids.input_ids]), max_new_tokens=6)
     )

@@ -124,7 +124,7 @@ def blip2(file):
 def test_a_public_checkpoint_computes_what_its_project_does(described, tmp_path):
     file = PublicFile(tmp_path, described.__name__)
     trained = load_checkpoint(str(file.path), file.kind, file.bases)
-    arrays = stack([trained.inputs.build(Features(800, 400, (), ARRAYS), QUESTION).arrays])
+    arrays = stack([trained.inputs.build(Features(800, 400, (), ARRAYS), QUESTION)])
     embeds, mask = described(file)
     states, _ = trained.model.encode(**{name: torch.tensor(x) for name, x in arrays.items()})
     wanted = file.t5.encoder(inputs_embeds=embeds[None], attention_mask=mask).last_hidden_state

@@ -125,7 +125,7 @@ def test_a_new_small_t5_spells_vietnamese_and_already_continues_its_input(tmp_pa
     small = load_checkpoint("small")
     ids, rare = small.inputs.encode(text), "khuỷu ỹ 0903.456"
     assert small.inputs.decode(small.inputs.encode(rare)) == rare
-    arrays = stack([small.inputs.build(Features(1, 1, unplaced([text]).lines), "gì").arrays])
+    arrays = stack([small.inputs.build(Features(1, 1, unplaced([text]).lines), "gì")])
     begun = torch.tensor([[small.inputs.pad, *ids[:2]]])
     finished = small.model.generate(arrays, decoder_input_ids=begun, max_new_tokens=len(ids) - 2)
     assert small.inputs.decode(finished[0].tolist()) == text

@@ -21,7 +21,7 @@ def in_pytorch(folder, kind, photo_of=lambda number: number):
         trained.inputs.build(Features(100, 100, READING.lines, toy_photo(photo_of(n))[0]), question)
         for n, question, _ in cases(kind)
     ]
-    ids = trained.model.generate(stack([row.arrays for row in rows]), max_new_tokens=8)
+    ids = trained.model.generate(stack(rows), max_new_tokens=8)
     return list(map(trained.inputs.decode, ids.tolist()))
 
 

@@ -142,7 +142,7 @@ class _Feeder:
             print(f"This T5's vocabulary cannot spell {lost:.0%} of the answers.", file=sys.stderr)
 
     def _arrays(self, example: Example) -> NamedArrays:
-        return self._inputs.build(example.features(self._features), example.qa.question).arrays
+        return self._inputs.build(example.features(self._features), example.qa.question)
 
     def _read(self, photo: StoredPhoto) -> Features:
         """Pooled once, as pooling a grid to its own size changes nothing."""
