@@ -20,7 +20,7 @@ from featurestore.records import Source
 from featurestore.shards.folder import ShardFolder
 from featurestore.shared.upkeep import catch_up
 from signqa.batching import batches
-from signqa.shared_store import open_shared, search_shared
+from signqa.storing.shared_store import open_shared, search_shared
 
 SHARD_PHOTOS, SAMPLES, FILE_BYTES = 2000, 200, 200_000
 

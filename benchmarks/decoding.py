@@ -18,8 +18,8 @@ from platformdirs import user_cache_path
 from benchmarks.common import report
 from benchmarks.decoding_engines import MODEL, CTranslate2, Ours, Transformers
 from benchmarks.decoding_questions import Sign, signs
+from signqa.backends.graph import CORES
 from signqa.batching import batches
-from signqa.graph import CORES
 from signqa.text import canonical
 
 Engine = Callable[[Sequence[Sign]], list[str]]

@@ -12,12 +12,12 @@ from benchmarks.decoding_questions import Sign
 from export.t5.bundle import save_answerer
 from export.t5.checkpoint import load_checkpoint
 from featurestore.records import Line
+from signqa.backends.graph import CORES
 from signqa.batching import batches
 from signqa.bundle import MANIFEST
 from signqa.features import Features
 from signqa.generating.answerer import GenerativeAnswerer
 from signqa.generating.inputs import InputSpec
-from signqa.graph import CORES
 from signqa.outputs import replacing
 from signqa.runtime import CPU
 from signqa.text import normalise

@@ -6,7 +6,7 @@ import torch
 
 from export.bundles import load_answerer
 from signqa.answering.answerer import Answerer
-from signqa.graph import Array
+from signqa.backends.graph import Array
 
 
 class EagerGraph:

@@ -28,12 +28,12 @@ from export.t5.model import T5Answerer
 from signqa import images
 from signqa.answering.answerer import Answerer
 from signqa.backends import cuda
+from signqa.backends.graph import photos_at_once
 from signqa.batching import batches
 from signqa.generating.answerer import GenerativeAnswerer
 from signqa.generating.drafts import Drafter
 from signqa.generating.greedy import Greedy
 from signqa.generating.inputs import InputBuilder, InputSpec, NamedArrays, stack
-from signqa.graph import photos_at_once
 from signqa.reading.reader import Reader
 from signqa.runtime import Runtime
 

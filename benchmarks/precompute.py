@@ -25,8 +25,8 @@ from featurestore.records import Source
 from featurestore.shards.store import ShardStore
 from featurestore.store import FeatureStore
 from signqa import images, photos
+from signqa.backends.graph import CORES, parallel_map
 from signqa.batching import batches
-from signqa.graph import CORES, parallel_map
 from signqa.precompute import files
 from signqa.reading.reader import Reader
 

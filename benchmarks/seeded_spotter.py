@@ -7,7 +7,7 @@ from export.swintextspotter.eager import eager_networks
 from export.swintextspotter.model import SwinTextSpotter
 from export.swintextspotter.sizes import Sizes
 from export.swintextspotter.stages import Stage
-from signqa.graph import Array
+from signqa.backends.graph import Array
 from signqa.spotting.alphabet import END
 from signqa.spotting.finding import detector_feed
 from signqa.spotting.spec import DETECTOR, SpotterSpec

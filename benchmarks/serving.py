@@ -19,7 +19,7 @@ from serving.loadtest.loops import best, sweep
 from serving.loadtest.report import one_line
 from serving.loadtest.results import Step
 from serving.loadtest.workload import new_calls
-from signqa.graph import CORES
+from signqa.backends.graph import CORES
 
 BATCH = 64
 UPLOADERS = 8 * CORES

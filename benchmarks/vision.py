@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.common import add_gold_arguments, load_photos, megabytes, report
 from export.parity import relative_error
-from signqa.graph import CORES, Array
+from signqa.backends.graph import CORES, Array
 from signqa.images import decode
 
 Side = Callable[[Sequence[Array]], list[Array]]  # from photos to each one's features

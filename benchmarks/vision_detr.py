@@ -6,7 +6,7 @@ from pathlib import Path
 from PIL import Image
 
 from benchmarks.vision import Side
-from signqa.graph import CORES, Array
+from signqa.backends.graph import CORES, Array
 from signqa.runtime import CPU
 from signqa.vision.regions import RegionDetector
 

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.vision import Side
 from featurestore.records import Reading
 from featurestore.words import Words
-from signqa.graph import Array
+from signqa.backends.graph import Array
 from signqa.runtime import CPU
 from signqa.spotting.spec import SpotterSpec
 from signqa.spotting.spotter import Spotter

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.vision import Side
-from signqa.graph import CORES, Array
+from signqa.backends.graph import CORES, Array
 from signqa.runtime import CPU
 from signqa.vision.regions import RegionDetector
 

@@ -14,10 +14,10 @@ from export.recogniser import Recogniser
 from export.span_model import SpanModel
 from signqa.answering.calibration import CALIBRATION, Calibration
 from signqa.answering.inputs import FEATURES, PIECES, RELATIONS, TOKENIZER, InputBuilder, Window
+from signqa.backends.graph import Array
 from signqa.bundle import GRAPH, Bundle, Recipe, write_bundle
-from signqa.graph import Array
+from signqa.language.syllables import SYLLABLES, SyllableCounts
 from signqa.reading.crops import HEIGHT
-from signqa.syllables import SYLLABLES, SyllableCounts
 
 Model = TypeVar("Model", bound=nn.Module)
 _TRIALS = 16  # items on which an fp16 graph is checked

@@ -10,8 +10,8 @@ from onnx import TensorProto, helper
 
 from export.fp16 import prune
 from export.onnx_file import fp16_graph
+from signqa.backends.graph import Array
 from signqa.bundle import GRAPH
-from signqa.graph import Array
 
 _LINK_FROM = 256  # bytes
 

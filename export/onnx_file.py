@@ -13,8 +13,8 @@ from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
 from export import fp16
+from signqa.backends.graph import CORES, Array, Graph, open_session
 from signqa.errors import SignqaError
-from signqa.graph import CORES, Array, Graph, open_session
 from signqa.runtime import CPU
 
 _HALVE_FROM = 1024  # elements

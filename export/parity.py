@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import numpy as np
 from PIL import Image
 
+from signqa.backends.graph import Array
 from signqa.errors import SignqaError
-from signqa.graph import Array
 
 _TOLERANCE = 1e-3
 

@@ -7,7 +7,7 @@ from transformers import AutoModel, AutoTokenizer, PhobertTokenizer
 
 from export.pretrained import load_config, load_model, loading
 from signqa.errors import SignqaError
-from signqa.phobert import PHOBERT, PieceSpec, PieceTokenizer
+from signqa.language.phobert import PHOBERT, PieceSpec, PieceTokenizer
 
 __all__ = ["PHOBERT", "load_encoder", "load_weights"]
 

@@ -7,7 +7,7 @@ import torch
 from export.onnx_file import run_proto
 from export.parity import blotches, checking, require_close
 from export.vision_checkpoint import Checkpoint, Outputs
-from signqa.graph import Array
+from signqa.backends.graph import Array
 from signqa.vision.resizing import Resizing
 from signqa.vision.stage import INPUT
 

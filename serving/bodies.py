@@ -18,8 +18,8 @@ from serving.guard import require_full
 from serving.schemas import PhotoFields, Queries, Query, UploadFields
 from serving.service import Ask
 from signqa import images
-from signqa.cached_reader import Upload
 from signqa.errors import BadImage, SignqaError
+from signqa.storing.cached_reader import Upload
 from signqa.validation import first_fault
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from signqa.answerers import OnText
 from signqa.answering.prediction import Prediction
-from signqa.cached_reader import Stored, Upload
 from signqa.errors import SignqaError
-from signqa.feature_supply import Wanted
 from signqa.features import Needs
 from signqa.results import Answer, Caption, ReadResult
+from signqa.storing.cached_reader import Stored, Upload
+from signqa.storing.feature_supply import Wanted
 
 if TYPE_CHECKING:  # which imports Ray
     from serving.stage import Metered

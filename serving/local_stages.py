@@ -15,11 +15,11 @@ from serving.stage import Item, Result, Stage
 from signqa.answerers import DeferredAnswerer, OnText
 from signqa.answering.prediction import Prediction
 from signqa.batching import run_isolated
-from signqa.cached_reader import Stored, Upload
 from signqa.errors import SignqaError
-from signqa.feature_supply import Wanted
 from signqa.pipeline import CAPTION_BATCH, QUESTION_BATCH
 from signqa.results import Answer, Caption, ReadResult
+from signqa.storing.cached_reader import Stored, Upload
+from signqa.storing.feature_supply import Wanted
 
 ENCODE_BATCH = 16
 DECODE_BATCH = 32  # answers under way that keep a decoder's steps full

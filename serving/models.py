@@ -10,10 +10,10 @@ from serving.config import DEFAULT_MODEL, ServerConfig
 from serving.lineup import DECODE, DETECT, ENCODE, ROLES, Card, Lineup
 from serving.threads import background_pool
 from signqa.answerers import AnyAnswerer, DeferredAnswerer, predict
+from signqa.backends.graph import CORES, photos_at_once
+from signqa.backends.warming import warm_up
 from signqa.features import Features
-from signqa.graph import CORES, photos_at_once
 from signqa.pipeline import Pipeline
-from signqa.warming import warm_up
 
 READ_BATCH = 2 * CORES  # or a GPU's batch, if that is larger
 _BLANK = Reading(32, 32, ())

@@ -25,17 +25,17 @@ from serving.schemas import MAX_ITEMS
 from serving.stage import Stage
 from signqa import images
 from signqa.answerers import NO_CAPTIONER, OnText
+from signqa.backends.graph import CORES
 from signqa.batching import attempt, batches, unwrap
-from signqa.cached_reader import Stored, Upload
 from signqa.errors import MissingFeatures, NoModel, UnknownImage
-from signqa.feature_supply import StoredFeatures, Wanted, lacking
 from signqa.features import FILE, Needs
-from signqa.graph import CORES
 from signqa.pipeline import QUESTION_BATCH, conclude
 from signqa.questions import check_question
 from signqa.results import Answer, ReadResult
-from signqa.search import Hit
-from signqa.stored_photos import StoredPhotos, identify
+from signqa.search.index import Hit
+from signqa.storing.cached_reader import Stored, Upload
+from signqa.storing.feature_supply import StoredFeatures, Wanted, lacking
+from signqa.storing.stored_photos import StoredPhotos, identify
 
 Result = TypeVar("Result")
 

@@ -13,8 +13,8 @@ from featurestore.store import FeatureStore
 from serving.config import ServerConfig
 from serving.errors import log
 from serving.threads import give_way
-from signqa.search import Hit, SearchIndex
-from signqa.shared_store import open_shared, search_shared
+from signqa.search.index import Hit, SearchIndex
+from signqa.storing.shared_store import open_shared, search_shared
 
 _PAUSE_SECONDS = 60
 _FOLLOW_SECONDS, _SWEEP_SECONDS = 20, 10

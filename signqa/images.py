@@ -10,8 +10,8 @@ import pillow_heif
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, ImageStat, UnidentifiedImageError
 
-from signqa import location
 from signqa.errors import BadImage, ImageTooLarge
+from signqa.storing import location
 
 MAX_BYTES = 64 << 20
 MAX_PIXELS = 80_000_000

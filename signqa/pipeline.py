@@ -16,19 +16,26 @@ from signqa.answerers import (
     predict,
 )
 from signqa.answering.prediction import Prediction
+from signqa.backends.graph import photos_at_once
 from signqa.batching import attempt, batches, map_valid, run_isolated, unwrap
-from signqa.cached_reader import GROUP_PHOTOS, CachedReader, PhotoInput, Stored, Upload, as_repeat
 from signqa.errors import SignqaError
-from signqa.feature_supply import ArrayModel, FeatureSupply, Wanted
 from signqa.features import Needs
-from signqa.graph import photos_at_once
 from signqa.lazy import Lazy
 from signqa.photos import Photo
 from signqa.questions import check_question
 from signqa.readers import TextReader, WordExtractor, open_reader
 from signqa.results import Answer, Caption, ReadResult
-from signqa.search import Hit, SearchIndex
+from signqa.search.index import Hit, SearchIndex
 from signqa.settings import Settings, StrPath, bundle_path
+from signqa.storing.cached_reader import (
+    GROUP_PHOTOS,
+    CachedReader,
+    PhotoInput,
+    Stored,
+    Upload,
+    as_repeat,
+)
+from signqa.storing.feature_supply import ArrayModel, FeatureSupply, Wanted
 from signqa.vision.stages import open_stage
 
 QUESTION_BATCH = 64

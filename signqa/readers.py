@@ -7,9 +7,9 @@ from typing import Protocol
 
 from featurestore.codec import Arrays
 from featurestore.records import Reading
+from signqa.backends.graph import Array
 from signqa.bundle import Bundle
 from signqa.errors import BadBundle
-from signqa.graph import Array
 from signqa.reading.reader import Reader
 from signqa.runtime import Runtime
 from signqa.settings import Quality

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from signqa import phonology
+from signqa.language import phonology
 
 TONES = phonology.TONES
 VOWEL_MARKS = "\u0302\u0306\u031b"  # â, ă, ơ

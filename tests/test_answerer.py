@@ -13,7 +13,7 @@ from signqa.answering.context import context_of
 from signqa.answering.inputs import InputBuilder
 from signqa.answering.spelling import spell_out
 from signqa.bundle import Bundle
-from signqa.colours import PALETTE
+from signqa.language.colours import PALETTE
 from signqa.reading.alphabet import ALPHABET
 from signqa.text import normalise
 

@@ -14,11 +14,12 @@ from typer.testing import CliRunner
 from featurestore.batch import Batch
 from featurestore.records import Source
 from featurestore.store import FeatureStore
-from signqa import Pipeline, drawing
-from signqa.answer_tables import csv_cell, write_answers
+from signqa import Pipeline
 from signqa.answering.answerer import Answerer
 from signqa.answering.prediction import Evidence, Prediction
 from signqa.cli.main import app
+from signqa.drawing import boxes as drawing
+from signqa.tables.answer_tables import csv_cell, write_answers
 
 PHONE, NAME = "Số điện thoại là gì?", "Quán tên gì?"
 STRACE = shutil.which("strace")

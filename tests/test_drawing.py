@@ -6,10 +6,10 @@ import pytest
 from PIL import ExifTags, Image
 
 from signqa.answering.prediction import Evidence
-from signqa.drawing import COLOUR, draw
-from signqa.drawing_files import plan_drawings
+from signqa.drawing.boxes import COLOUR, draw
+from signqa.drawing.files import plan_drawings
+from signqa.drawing.labels import Rectangle, place
 from signqa.errors import SignqaError
-from signqa.label_placement import Rectangle, place
 
 GREY = (128, 128, 128)
 

@@ -5,9 +5,9 @@ import pytest
 
 from signqa import Pipeline
 from signqa.batching import run_isolated, unwrap
-from signqa.cached_reader import Stored, Upload
 from signqa.errors import MissingFeatures
 from signqa.features import FILE, NEWEST
+from signqa.storing.cached_reader import Stored, Upload
 from signqa.vision.encoder import VisionEncoder
 from tests.tiny_vision import tiny_vision
 

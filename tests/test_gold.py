@@ -3,7 +3,7 @@ import json
 import pytest
 
 from signqa.errors import BadQuestionFile, SignqaError
-from signqa.gold import read_gold
+from signqa.tables.gold import read_gold
 from training.labelled import LabelledPhoto, LabelledQuestion, load_labelled
 
 ROWS = [("1.jpg", "Bán gì?", "phở"), ("2.jpg", "Mấy giờ?", ""), ("1.jpg", "Số mấy?", "25")]

@@ -14,7 +14,6 @@ from featurestore.errors import UploadLimit
 from featurestore.records import Source
 from signqa import Pipeline
 from signqa.bundle import BUILT_IN
-from signqa.cached_reader import Stored, Upload
 from signqa.errors import (
     AmbiguousName,
     BadImage,
@@ -24,6 +23,7 @@ from signqa.errors import (
     UnknownImage,
 )
 from signqa.reading.reader import Reader
+from signqa.storing.cached_reader import Stored, Upload
 
 QUESTIONS = ["Số điện thoại là gì?", "Quán tên gì?", "Quán bán gì?", "Địa chỉ của quán ở đâu?"]
 

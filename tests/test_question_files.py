@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from signqa.errors import BadQuestionFile, SignqaError
-from signqa.photo_folder import PhotoFolder
-from signqa.question_files import read_questions
+from signqa.tables.photo_folder import PhotoFolder
+from signqa.tables.question_files import read_questions
 
 EXPECTED = [("a.jpg", "Quán tên gì?"), ("b.jpg", "Mở cửa, đóng cửa lúc nào?")]
 FORMS = {

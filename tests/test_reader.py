@@ -5,8 +5,8 @@ import pytest
 from PIL import Image, ImageDraw, ImageOps
 
 from featurestore.words import Words
-from signqa.colours import colour_key
 from signqa.images import decode
+from signqa.language.colours import colour_key
 from signqa.reading.reader import Reader
 from signqa.runtime import CPU
 from training.reader.fonts import load_font

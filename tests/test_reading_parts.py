@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signqa.colours import PALETTE, colour_key
+from signqa.language.colours import PALETTE, colour_key
+from signqa.language.syllables import SyllableCounts, SyllableModel
 from signqa.reading.alphabet import ALPHABET, BLANK, INDEX
 from signqa.reading.ctc import best_path
 from signqa.reading.marks import settle_marks
 from signqa.reading.order import reading_order
 from signqa.reading.paint import measure_colours
-from signqa.syllables import SyllableCounts, SyllableModel
 
 
 def scores(columns):

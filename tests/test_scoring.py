@@ -5,7 +5,6 @@ import pytest
 
 from signqa.answering.prediction import Evidence
 from signqa.errors import BadImage
-from signqa.gold import GoldQuestion
 from signqa.results import Answer
 from signqa.scoring import page
 from signqa.scoring.answers import WRONG, grade, share_found
@@ -14,6 +13,7 @@ from signqa.scoring.report import NullRate, make_report
 from signqa.scoring.summary import summarise
 from signqa.scoring.trials import Case, Trial
 from signqa.scoring.words import WordScores, score_words
+from signqa.tables.gold import GoldQuestion
 
 BOX = (10, 10), (90, 10), (90, 40), (10, 40)
 

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from featurestore import writer
 from featurestore.store import FeatureStore
-from signqa import search
 from signqa.errors import BadQuestion
-from signqa.search import SearchIndex
+from signqa.search import index as search
+from signqa.search.index import SearchIndex
 from tests.stores.samples import MODEL, NEW_MODEL, photo, reading, sample, start, write_batches
 
 SIGNS = {

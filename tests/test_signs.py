@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from signqa.colours import PALETTE, colour_key
+from signqa.language.colours import PALETTE, colour_key
 from training.signs.generate import compose_scene, generate
 from training.signs.generic import generic_question
 from training.signs.layout import lay_out

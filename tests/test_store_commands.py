@@ -10,7 +10,7 @@ from featurestore.maintenance import back_up
 from featurestore.shards.folder import ShardFolder
 from featurestore.store import FeatureStore
 from signqa import Pipeline
-from signqa.search import SearchIndex
+from signqa.search.index import SearchIndex
 from tests.stores.samples import (
     ARRAYS,
     CROP_MODEL,

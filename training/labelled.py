@@ -8,9 +8,9 @@ from pydantic import BaseModel, ValidationError
 
 from featurestore.records import Reading
 from signqa.errors import SignqaError
-from signqa.gold import GoldPhoto, read_gold
-from signqa.photo_folder import PhotoFolder
 from signqa.pipeline import Pipeline
+from signqa.tables.gold import GoldPhoto, read_gold
+from signqa.tables.photo_folder import PhotoFolder
 from signqa.validation import first_fault
 
 Row = TypeVar("Row", bound=BaseModel)

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from featurestore.records import WORDS, Reading
 from featurestore.store import FeatureStore
-from signqa.cached_reader import PhotoInput, Stored
 from signqa.cli.output import with_progress
 from signqa.errors import MissingFeatures, SignqaError, UnknownImage
 from signqa.features import Features, Needs
-from signqa.gold import read_gold
-from signqa.named_photos import locate
-from signqa.photo_folder import PhotoFolder
 from signqa.pipeline import Pipeline
+from signqa.storing.cached_reader import PhotoInput, Stored
+from signqa.tables.gold import read_gold
+from signqa.tables.named_photos import locate
+from signqa.tables.photo_folder import PhotoFolder
 from training.labelled import LabelledQuestion, questions_of
 
 # Roles alone take any model's features, as long as all the photos have the same one's.

@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import wordfreq
 
+from signqa.language.syllables import BREAK, SyllableCounts
 from signqa.reading.alphabet import INDEX
-from signqa.syllables import BREAK, SyllableCounts
 from signqa.text import canonical, words
 from training.signs.generate import generate
 

@@ -12,14 +12,14 @@ from safetensors.torch import save_file
 
 from export.captioning.model import CaptionModel
 from export.checkpoint_file import load_strictly, read_checkpoint
+from signqa.backends.graph import Array
 from signqa.bundle import Recipe
 from signqa.captioning.inputs import NodeBuilder
 from signqa.captioning.language import word_states
 from signqa.captioning.spec import SPEC, Spec
 from signqa.captioning.vectors import WordVectors
 from signqa.errors import SignqaError
-from signqa.graph import Array
-from signqa.phobert import PieceTokenizer
+from signqa.language.phobert import PieceTokenizer
 from signqa.validation import first_fault
 
 _WEIGHTS, _RECIPE, _ENCODER = "captioner.safetensors", "recipe.json", "encoder"

@@ -8,9 +8,9 @@ import torch
 from export.checkpoint_file import weights_digest
 from export.fusing.checkpoint import Trained
 from export.onnx_file import fp16_graph, relative_gap, run_proto, to_onnx
+from signqa.backends.graph import Array
 from signqa.bundle import GRAPH, write_bundle
 from signqa.errors import SignqaError
-from signqa.graph import Array
 
 _TRACED, _TRIALS = (2, 7), ((1, 3), (3, 19))  # batch and question length
 _TOLERANCE = 1e-3

@@ -9,7 +9,7 @@ import numpy as np
 from export.parity import blotches, require_close
 from export.swintextspotter.eager import eager_networks
 from export.swintextspotter.model import SwinTextSpotter
-from signqa.graph import CORES, Array, open_session
+from signqa.backends.graph import CORES, Array, open_session
 from signqa.runtime import CPU
 from signqa.spotting.finding import detector_feed, first_step, recogniser_feed, select
 from signqa.spotting.spec import DETECTOR, RECOGNISER, STEP, SpotterSpec

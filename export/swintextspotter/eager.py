@@ -8,7 +8,7 @@ import torch
 from export.swintextspotter.model import SwinTextSpotter
 from featurestore.records import Reading
 from featurestore.words import Words
-from signqa.graph import Array
+from signqa.backends.graph import Array
 from signqa.spotting.finding import Networks, find_words
 from signqa.spotting.lines import in_lines
 from signqa.spotting.spec import GRAPHS, SpotterSpec

@@ -9,11 +9,11 @@ import torch
 from export.t5.checkpoint import Trained
 from export.t5.layers import cacheable
 from export.t5.samples import CHECKED, run_in_pytorch, samples
+from signqa.backends.graph import Array
 from signqa.bundle import Bundle
 from signqa.generating.encoder import Encoder
 from signqa.generating.layout import Node
 from signqa.generating.loop import DecodingLoop
-from signqa.graph import Array
 from signqa.runtime import Runtime
 
 # Errors as a share of the values' own spread. A wrong graph comes near to 1.

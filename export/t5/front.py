@@ -12,8 +12,8 @@ from export.onnx_file import trace
 from export.t5.linears import Fp32
 from export.t5.model import T5Answerer
 from export.t5.nodes import FLOAT
+from signqa.backends.graph import Array
 from signqa.generating.inputs import AXES
-from signqa.graph import Array
 
 
 def trace_front(model: T5Answerer, batch: Mapping[str, Array]) -> onnx.ModelProto:

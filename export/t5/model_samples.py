@@ -8,9 +8,9 @@ from featurestore.codec import Arrays
 from featurestore.records import REGIONS, VIT, WORDS, Line
 from featurestore.regions import Regions
 from featurestore.words import Words
+from signqa.backends.graph import Array
 from signqa.features import Features
 from signqa.generating.inputs import InputSpec
-from signqa.graph import Array
 
 _SIDE = 1000
 

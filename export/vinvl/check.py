@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from export.onnx_file import run_proto
 from export.parity import blotches, require_close
 from export.vinvl.model import VinVL
-from signqa.graph import Array
+from signqa.backends.graph import Array
 from signqa.vision.stage import INPUT
 from signqa.vision.vinvl import DESCRIBER, LABELLER, MAPS, PROPOSER
 

@@ -15,9 +15,9 @@ from serving.loadtest import signs
 from serving.loadtest.client import LoadTestError, Request
 from signqa import images, photos
 from signqa.errors import SignqaError
-from signqa.photo_folder import PhotoFolder
-from signqa.question_files import read_questions
 from signqa.questions import check_question
+from signqa.tables.photo_folder import PhotoFolder
+from signqa.tables.question_files import read_questions
 
 STORED, NEW = "stored", "new"
 

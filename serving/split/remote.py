@@ -22,10 +22,10 @@ from serving.stage import Item, Metered, Result
 from signqa.answerers import OnText
 from signqa.answering.prediction import Prediction
 from signqa.batching import unwrap
-from signqa.cached_reader import Stored, Upload
 from signqa.errors import SignqaError
-from signqa.feature_supply import Wanted
 from signqa.results import Answer, Caption, ReadResult
+from signqa.storing.cached_reader import Stored, Upload
+from signqa.storing.feature_supply import Wanted
 
 # Calls are safe to repeat. But a photo may be what kills its replica, so not without end.
 _LOSSES = 4

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from signqa.agents.endpoint import in_background
 from signqa.answerers import AnyAnswerer, DeferredAnswerer, OnText
 from signqa.answering.prediction import Prediction
+from signqa.backends.warming import warm_up
 from signqa.features import Query
-from signqa.warming import warm_up
 
 if TYPE_CHECKING:
     from signqa.agents.answerer import RemoteAnswerer

@@ -10,10 +10,10 @@ from signqa.answering.context import Context, context_of
 from signqa.answering.decoding import Scores, decode
 from signqa.answering.inputs import InputBuilder, Window
 from signqa.answering.prediction import Prediction
-from signqa.buckets import padded
+from signqa.backends.buckets import padded
+from signqa.backends.graph import Array, Graph
 from signqa.bundle import Bundle
 from signqa.features import Needs
-from signqa.graph import Array, Graph
 from signqa.runtime import AUTO, Runtime
 
 _LENGTH_AXES = {"pieces": (0,), "features": (0,), "relations": (1, 2)}

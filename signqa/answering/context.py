@@ -8,8 +8,8 @@ import numpy as np
 from featurestore.records import Line, Reading
 from signqa.answering.layout import describe_lines
 from signqa.answering.shapes import WORD_FEATURES, describe_words
-from signqa.colours import colour_key
-from signqa.graph import Array
+from signqa.backends.graph import Array
+from signqa.language.colours import colour_key
 from signqa.text import canonical, strip_marks, word_spans
 
 

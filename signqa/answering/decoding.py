@@ -10,8 +10,8 @@ from signqa.answering.calibration import Calibration, Group
 from signqa.answering.context import Context
 from signqa.answering.inputs import Window
 from signqa.answering.prediction import Evidence, Prediction
-from signqa.colours import PALETTE, UNSEEN
-from signqa.graph import Array
+from signqa.backends.graph import Array
+from signqa.language.colours import PALETTE, UNSEEN
 
 COLOUR_KINDS = ("text_colour", "background_colour")  # in the order of `Context.colours`
 KINDS = ("span", "null", "yes", "no", *COLOUR_KINDS, *"123456789")

@@ -12,10 +12,10 @@ from signqa.answering.context import Context
 from signqa.answering.layout import LINE_FEATURES, LINE_RELATIONS
 from signqa.answering.shapes import WORD_FEATURES
 from signqa.answering.spelling import spell_out
+from signqa.backends.graph import Array
 from signqa.bundle import Bundle
-from signqa.colours import PALETTE
-from signqa.graph import Array
-from signqa.syllables import SYLLABLES, SyllableModel
+from signqa.language.colours import PALETTE
+from signqa.language.syllables import SYLLABLES, SyllableModel
 from signqa.text import strip_marks
 
 TOKENIZER = "tokenizer.json"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from featurestore.records import Reading
-from signqa.graph import Array
+from signqa.backends.graph import Array
 from signqa.reading.order import sign_numbers
 
 LINE_FEATURES, LINE_RELATIONS = 17, 8

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from signqa.answering.context import Context
-from signqa.syllables import BREAK, SyllableModel
+from signqa.language.syllables import BREAK, SyllableModel
 from signqa.text import canonical, strip_marks, words
 
 _SHORTHAND = {

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from signqa.answering.prediction import Prediction
+from signqa.backends.graph import CORES, Array, open_session
 from signqa.bundle import Bundle
 from signqa.captioning.decoding import Decoded, greedy, spell_out
 from signqa.captioning.inputs import NodeBuilder, Nodes
@@ -16,8 +17,7 @@ from signqa.captioning.spec import SPEC, Spec
 from signqa.captioning.vectors import WordVectors
 from signqa.features import Features, Needs
 from signqa.generating.inputs import stack
-from signqa.graph import CORES, Array, open_session
-from signqa.phobert import PieceTokenizer
+from signqa.language.phobert import PieceTokenizer
 from signqa.runtime import AUTO, Runtime
 
 ENCODER, DECODER, LANGUAGE = "encoder", "decoder", "language"

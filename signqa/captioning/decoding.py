@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from signqa.answering.prediction import Evidence, Prediction
+from signqa.backends.graph import Array
 from signqa.captioning.inputs import Nodes
 from signqa.captioning.wording import END, join
-from signqa.graph import Array
 
 # From each caption's last token and its position, to the next token and its log-probability.
 Step = Callable[[Array, Array], tuple[Array, Array]]

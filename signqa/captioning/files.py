@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from signqa.errors import BadQuestionFile, SignqaError
-from signqa.question_files import json_values
+from signqa.tables.question_files import json_values
 
 
 def read_captions(path: Path) -> dict[str, list[str]]:

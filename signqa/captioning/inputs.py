@@ -9,13 +9,13 @@ import numpy as np
 from featurestore.records import REGIONS, WORDS
 from featurestore.regions import Regions
 from featurestore.words import Words
+from signqa.backends.graph import Array
 from signqa.captioning.language import Phrases, phrases_of, sound_codes
 from signqa.captioning.spec import Spec
 from signqa.captioning.vectors import WordVectors
 from signqa.captioning.wording import core
 from signqa.errors import MissingFeatures
 from signqa.features import Features
-from signqa.graph import Array
 from signqa.text import normalise
 
 MAX_WORDS = MAX_REGIONS = 100

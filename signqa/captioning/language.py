@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from signqa.graph import Array
-from signqa.phobert import PieceTokenizer
-from signqa.phonology import parse
+from signqa.backends.graph import Array
+from signqa.language.phobert import PieceTokenizer
+from signqa.language.phonology import parse
 from signqa.text import canonical, strip_marks
 
 Phrases = tuple[tuple[str, ...], ...]

@@ -5,9 +5,9 @@ import numpy as np
 from featurestore.records import REGIONS, WORDS
 from featurestore.regions import Regions
 from featurestore.words import Words
+from signqa.backends.graph import Array
 from signqa.captioning.spec import Spec
 from signqa.features import Features
-from signqa.graph import Array
 
 _SIDE = 800
 _TEXTS = "CỬA HÀNG Hoàng Gia hoang già ĐT: 0903 - phở bò bó Nguyễn Huệ, coffee"

@@ -9,7 +9,7 @@ import numpy as np
 from xxhash import xxh64_intdigest
 
 from featurestore.codec import text_bytes
-from signqa.graph import Array
+from signqa.backends.graph import Array
 from signqa.text import canonical, tone_placements
 
 FILES = "vector_rows.npy", "vector_index.npy", "vector_ngrams.npy"

@@ -69,8 +69,8 @@ def evaluate_captions(
 
 
 def _describe(settings: Settings, names: Sequence[str], images: Path) -> Iterator[str | None]:
-    from signqa.named_photos import locate
-    from signqa.photo_folder import PhotoFolder
+    from signqa.tables.named_photos import locate
+    from signqa.tables.photo_folder import PhotoFolder
 
     folder = PhotoFolder(images)
     with signqa.Pipeline.of(settings) as pipeline:

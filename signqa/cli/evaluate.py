@@ -10,10 +10,10 @@ import signqa
 from signqa.cli import options
 from signqa.cli.output import print_error, print_json, with_progress
 from signqa.errors import BadQuestionFile, SignqaError
-from signqa.gold import GoldQuestion, read_gold
 from signqa.outputs import check_output
-from signqa.question_files import column_name
 from signqa.settings import Settings
+from signqa.tables.gold import GoldQuestion, read_gold
+from signqa.tables.question_files import column_name
 
 
 @options.with_settings(*options.ANSWERING)
@@ -49,12 +49,12 @@ def evaluate(
     seed: Annotated[int, typer.Option(min=0, help="Decides the bootstrap's samples.")] = 0,
 ) -> None:
     """Score the answers to questions whose right answers are known."""
-    from signqa.named_photos import locate
-    from signqa.photo_folder import PhotoFolder
     from signqa.scoring.page import write_page
     from signqa.scoring.report import make_report
     from signqa.scoring.tables import format_report
     from signqa.scoring.trials import Case, run_trials
+    from signqa.tables.named_photos import locate
+    from signqa.tables.photo_folder import PhotoFolder
 
     gold, folder = read_gold(file), PhotoFolder(images or file.parent)
     asked = [(own.image, question) for own in gold for question in own.questions]

@@ -34,8 +34,8 @@ def read(
     ] = None,
 ) -> None:
     """Print the text in photos."""
-    from signqa.drawing import save_drawing
-    from signqa.drawing_files import plan_drawings
+    from signqa.drawing.boxes import save_drawing
+    from signqa.drawing.files import plan_drawings
 
     drawings = plan_drawings(sources, draw) if draw else {}
     failed = False

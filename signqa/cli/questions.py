@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 import signqa
-from signqa import answer_tables
 from signqa.batching import unwrap
 from signqa.cli import options
 from signqa.cli.output import print_error, print_json, with_progress
@@ -17,6 +16,7 @@ from signqa.errors import SignqaError
 from signqa.outputs import check_output
 from signqa.questions import check_question
 from signqa.settings import Settings
+from signqa.tables import answer_tables
 
 NO_ANSWER = "(the photo does not say)"
 
@@ -35,8 +35,8 @@ def ask(
     ] = None,
 ) -> None:
     """Answer questions about a photo, a line for each."""
-    from signqa.drawing import save_drawing
-    from signqa.drawing_files import plan_drawings
+    from signqa.drawing.boxes import save_drawing
+    from signqa.drawing.files import plan_drawings
 
     for question in questions:
         check_question(question)
@@ -89,7 +89,7 @@ def answer(
     _json: Annotated[bool, typer.Option("--json", help="Accepted; this is the default.")] = True,
 ) -> None:
     """Answer a file of questions in order, or ask every stored photo the same."""
-    from signqa import answer_rows
+    from signqa.tables import answer_rows
 
     if bool(file) == bool(questions) or (questions and images):
         raise typer.BadParameter("give either QUESTIONS, with any --images, or --question")

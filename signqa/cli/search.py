@@ -9,7 +9,7 @@ from signqa.cli.output import print_error, print_json, progress_bar
 from signqa.cli.store import open_store
 
 if TYPE_CHECKING:
-    from signqa.search import Hit
+    from signqa.search.index import Hit
 
 
 def search(
@@ -25,8 +25,8 @@ def search(
     store: options.Store = None,
 ) -> None:
     """Find stored photos by what is written in them, best first."""
-    from signqa.search import SearchIndex
-    from signqa.search_terms import parse_query
+    from signqa.search.index import SearchIndex
+    from signqa.search.terms import parse_query
 
     if text:
         parse_query(" ".join(text))  # before any indexing

@@ -70,8 +70,8 @@ def delete(
 ) -> None:
     """Remove photos with all their features, names and kept files."""
     from featurestore.shards.urls import is_url
-    from signqa.search import SearchIndex
-    from signqa.stored_photos import identify
+    from signqa.search.index import SearchIndex
+    from signqa.storing.stored_photos import identify
 
     with (
         store_urls.open_to_delete(store) if store and is_url(store) else open_store(store) as opened
@@ -159,7 +159,7 @@ def compact(
     ] = False,
 ) -> None:
     """Rewrite the store without free space or any trace of deleted photos."""
-    from signqa.search import SearchIndex
+    from signqa.search.index import SearchIndex
 
     with open_store(settings.store) as opened:
         path, before, indexed = opened.path, opened.stats(), SearchIndex(opened).file.exists()

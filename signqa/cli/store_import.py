@@ -44,7 +44,7 @@ def import_features(
     """Add SwinTextSpotter's and VinVL's feature files. Their photos then answer by name."""
     from featurestore.importing.filing import Filer
     from featurestore.store import FeatureStore
-    from signqa import imports
+    from signqa.storing import imports
 
     # All are found first, so that a slip in any of them changes nothing.
     files, originals = imports.list_files(sources), imports.Originals(images)

@@ -18,7 +18,7 @@ def index(
 ) -> None:
     """Bring the catalog that SIGNQA_CATALOG names up to date with the store's objects."""
     from featurestore.shared.upkeep import catch_up
-    from signqa.shared_store import open_shared
+    from signqa.storing.shared_store import open_shared
 
     with open_shared(url) as store:
         with progress_bar("Indexing", None) as advance:
@@ -33,7 +33,7 @@ def open_to_delete(url: str) -> "SharedStore | ShardStore":
 
         return ShardStore(url, create=False)
     from featurestore.shared.upkeep import catch_up
-    from signqa.shared_store import open_shared
+    from signqa.storing.shared_store import open_shared
 
     store = open_shared(url)
     catch_up(store, uploads=not store.is_restored())

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from signqa.answering.prediction import Prediction
-from signqa.buckets import bucket
+from signqa.backends.buckets import bucket
+from signqa.backends.graph import Array, Graph
 from signqa.bundle import Bundle
 from signqa.features import Needs, Query
 from signqa.fusing.inputs import InputBuilder
-from signqa.graph import Array, Graph
 from signqa.runtime import AUTO, Runtime
 
 _SHORTEST = 16

@@ -10,10 +10,10 @@ import numpy as np
 from pydantic import BaseModel, Field, PositiveInt
 
 from featurestore.records import VIT
+from signqa.backends.graph import Array
 from signqa.errors import BadSetting, MissingFeatures
 from signqa.features import Features
-from signqa.graph import Array
-from signqa.phobert import PieceTokenizer
+from signqa.language.phobert import PieceTokenizer
 from signqa.vision.encoder import layer_key
 
 SPEC = "fusing.json"

@@ -9,6 +9,7 @@ from pathlib import Path
 from featurestore.records import Line
 from signqa.answerers import DeferredAnswerer, OnText
 from signqa.answering.prediction import Prediction
+from signqa.backends.graph import Array
 from signqa.bundle import Bundle
 from signqa.features import Query
 from signqa.generating.beams import Beams
@@ -18,7 +19,6 @@ from signqa.generating.evidence import evidence_for
 from signqa.generating.greedy import Greedy
 from signqa.generating.inputs import InputBuilder
 from signqa.generating.loop import DecodingLoop
-from signqa.graph import Array
 from signqa.lazy import Lazy
 from signqa.runtime import AUTO, Runtime
 

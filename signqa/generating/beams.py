@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from signqa.backends.graph import Array
 from signqa.generating.layout import Node
-from signqa.graph import Array
 
 
 class Beams:

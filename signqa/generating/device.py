@@ -8,9 +8,9 @@ import numpy as np
 
 from signqa.backends.base import Session
 from signqa.backends.cuda import import_onnxruntime
+from signqa.backends.graph import CORES, open_session
 from signqa.backends.small_graphs import one_node_graph
 from signqa.bundle import Bundle
-from signqa.graph import CORES, open_session
 from signqa.runtime import Runtime
 
 _MAX_THREADS = 8  # a step's matrices are too small for more

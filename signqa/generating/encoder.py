@@ -8,11 +8,11 @@ from itertools import chain
 import numpy as np
 
 from signqa.backends.base import Session
-from signqa.buckets import bucket
+from signqa.backends.buckets import bucket
+from signqa.backends.graph import CORES, Array, parallel_map
 from signqa.bundle import Bundle
 from signqa.generating.device import open_half, turn_taking
 from signqa.generating.inputs import AXES, NamedArrays, stack
-from signqa.graph import CORES, Array, parallel_map
 from signqa.lazy import Lazy
 from signqa.runtime import Runtime
 

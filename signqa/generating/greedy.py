@@ -1,8 +1,8 @@
 """Greedy decoding. Drafts change how many steps it takes, and never what it says."""
 
+from signqa.backends.graph import Array
 from signqa.generating.drafts import MAX_DRAFTED, Drafter
 from signqa.generating.layout import Node
-from signqa.graph import Array
 
 
 class Greedy:

@@ -12,6 +12,7 @@ from tokenizers import Tokenizer
 from featurestore.records import REGIONS, VIT, WORDS
 from featurestore.regions import Regions
 from featurestore.words import Words
+from signqa.backends.graph import Array
 from signqa.errors import BadBundle, MissingFeatures
 from signqa.features import Features
 from signqa.generating import inputs_photo as photo
@@ -25,7 +26,6 @@ from signqa.generating.inputs_tokens import (
     Tokens,
     Vocabulary,
 )
-from signqa.graph import Array
 from signqa.validation import first_fault
 
 __all__ = ["AXES", "SPEC", "TOKENIZER", "InputBuilder", "InputSpec", "stack"]

@@ -7,8 +7,8 @@ import numpy as np
 
 from featurestore.records import Line, Reading
 from featurestore.words import Words
+from signqa.backends.graph import Array
 from signqa.errors import SignqaError
-from signqa.graph import Array
 
 CELLS = 11  # a side of SaL's grid
 LAYOUT_STEPS = 1000

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from signqa.buckets import bucket
-from signqa.graph import Array
+from signqa.backends.buckets import bucket
+from signqa.backends.graph import Array
 from signqa.settings import MAX_BEAMS
 
 CHOICES = 2 * MAX_BEAMS  # next tokens that a step offers after each token

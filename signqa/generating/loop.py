@@ -11,12 +11,12 @@ from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 
+from signqa.backends.graph import Array
 from signqa.batching import attempt, run_isolated
 from signqa.bundle import Bundle
 from signqa.errors import ModelFailure, SignqaError
 from signqa.generating.device import open_half, turn_taking
 from signqa.generating.layout import Node, Turn, lay_out
-from signqa.graph import Array
 from signqa.runtime import Runtime
 
 Result = TypeVar("Result")

@@ -12,9 +12,9 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from featurestore.batch import Batch
+from signqa.backends.graph import Array
 from signqa.batching import attempt
 from signqa.errors import BadBundle, DeviceUnavailable, SignqaError
-from signqa.graph import Array
 from signqa.lazy import Lazy
 from signqa.precompute.stages import Extractor, Models, Work, decode
 

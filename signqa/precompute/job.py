@@ -16,7 +16,7 @@ from signqa.precompute.plans import Backfill, Corpus, Store
 from signqa.precompute.progress import show_progress
 from signqa.precompute.stages import Extractor, Models
 from signqa.ray_address import check_address
-from signqa.search import SearchIndex
+from signqa.search.index import SearchIndex
 from signqa.settings import Settings, StrPath
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
 from featurestore.batch import Batch
+from signqa.backends.graph import photos_at_once
 from signqa.batching import batches
-from signqa.graph import photos_at_once
 from signqa.precompute.stages import Extractor, Work, decode
 from signqa.runtime import Runtime
 

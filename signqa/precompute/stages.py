@@ -10,9 +10,9 @@ from featurestore.batch import Batch
 from featurestore.codec import Arrays
 from featurestore.records import OCR, REGIONS, VIT, WORDS, Reading
 from signqa import images
+from signqa.backends.graph import Array
 from signqa.batching import attempt, map_valid, run_isolated, unwrap
 from signqa.errors import BadSetting, SignqaError
-from signqa.graph import Array
 from signqa.readers import open_reader
 from signqa.runtime import AUTO, Runtime
 from signqa.settings import Quality

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from signqa.graph import Array
+from signqa.backends.graph import Array
 from signqa.reading.detector import resize
 
 HEIGHT = 48

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from signqa.graph import Array
+from signqa.backends.graph import Array
 from signqa.reading.alphabet import ALPHABET, BLANK, INDEX
 from signqa.text import strip_marks
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from signqa.graph import Array, Graph
+from signqa.backends.graph import Array, Graph
 from signqa.runtime import AUTO, Runtime
 
 DET_WIDTH = 96

@@ -3,9 +3,9 @@
 import math
 import re
 
+from signqa.language.syllables import BREAK, SyllableModel
 from signqa.reading.alphabet import INDEX
 from signqa.reading.ctc import Decoded
-from signqa.syllables import BREAK, SyllableModel
 from signqa.text import canonical, strip_marks, tone_placements
 
 _WEIGHT = 1.25  # of the recogniser, against the syllable model

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from signqa.graph import Array
+from signqa.backends.graph import Array
 
 # Both in line heights.
 _MAX_GAP_DOWN = 1.3

@@ -5,7 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
-from signqa.graph import Array
+from signqa.backends.graph import Array
 from signqa.reading.crops import cut, extent
 from signqa.reading.ctc import Decoded
 from signqa.reading.recogniser import LineRecogniser

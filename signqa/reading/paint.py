@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from featurestore.records import Rgb
-from signqa.graph import Array
+from signqa.backends.graph import Array
 
 _UNBLUR = 1.4
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from featurestore.codec import Arrays
 from featurestore.records import Line, Reading
+from signqa.backends.graph import Array, parallel_map, photo_pool
 from signqa.bundle import Bundle, file_hash
-from signqa.graph import Array, parallel_map, photo_pool
+from signqa.language.syllables import SYLLABLES, SyllableModel
 from signqa.lazy import Lazy
 from signqa.reading.crops import whole
 from signqa.reading.detector import Detector, ppocr_file
@@ -27,7 +28,6 @@ from signqa.reading.recogniser import LineRecogniser
 from signqa.reading.words import words_of
 from signqa.runtime import AUTO, Runtime
 from signqa.settings import Quality
-from signqa.syllables import SYLLABLES, SyllableModel
 from signqa.text import normalise
 
 # Raise this with any change here or in the modules above that alters what is read, so that

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from signqa.graph import Array, Graph
+from signqa.backends.graph import Array, Graph
 from signqa.reading.crops import HEIGHT, WIDTH_STEP
 from signqa.reading.ctc import Decoded, best_path
 from signqa.runtime import Runtime

@@ -7,7 +7,7 @@ import numpy as np
 
 from featurestore.records import Reading
 from featurestore.words import Words
-from signqa.graph import Array
+from signqa.backends.graph import Array
 from signqa.reading.crops import HEIGHT, extent
 from signqa.reading.ctc import Decoded
 from signqa.reading.detector import DET_WIDTH

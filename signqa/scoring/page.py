@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from pathlib import Path
 
-from signqa.cached_reader import Stored
-from signqa.drawing import draw
+from signqa.drawing.boxes import draw
 from signqa.errors import BadImage, SignqaError
 from signqa.scoring.report import Report
 from signqa.scoring.tables import format_report
 from signqa.scoring.trials import Trial
+from signqa.storing.cached_reader import Stored
 
 # Past this many pictures, the file would be too large to open or to send.
 MAX_PICTURES = 200

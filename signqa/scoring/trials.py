@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from signqa.cached_reader import Stored
 from signqa.errors import SignqaError
-from signqa.gold import GoldQuestion
 from signqa.photos import Photo
 from signqa.pipeline import Pipeline
 from signqa.results import Answer
 from signqa.scoring.answers import UNWRITTEN_TYPES, WRONG, Grade, grade, share_found
+from signqa.storing.cached_reader import Stored
+from signqa.tables.gold import GoldQuestion
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from PIL import Image
 
 from featurestore.words import Words
 from signqa.backends.base import Feed
-from signqa.graph import Array
+from signqa.backends.graph import Array
 from signqa.spotting import alphabet
 from signqa.spotting.polygons import distinct, outline
 from signqa.spotting.spec import (

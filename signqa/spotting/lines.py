@@ -5,8 +5,8 @@ import numpy as np
 
 from featurestore.records import Line, Reading
 from featurestore.words import Words
-from signqa.colours import UNSEEN
-from signqa.graph import Array
+from signqa.backends.graph import Array
+from signqa.language.colours import UNSEEN
 from signqa.reading.crops import cut
 from signqa.reading.order import reading_order
 from signqa.reading.paint import measure_colours

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import shapely
 
-from signqa.graph import Array
+from signqa.backends.graph import Array
 
 _INSIDE = 0.5
 _MAX_OVERLAP = 0.5

@@ -9,9 +9,9 @@ from pydantic import ValidationError
 from featurestore.codec import Arrays
 from featurestore.records import Reading
 from featurestore.words import Words
+from signqa.backends.graph import CORES, Array, open_session
 from signqa.bundle import Bundle
 from signqa.errors import BadBundle
-from signqa.graph import CORES, Array, open_session
 from signqa.lazy import Lazy
 from signqa.runtime import AUTO, Runtime
 from signqa.spotting.finding import Networks, find_words

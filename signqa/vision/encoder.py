@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from signqa.graph import Array
+from signqa.backends.graph import Array
 from signqa.vision.stage import ArrayStage, StageSpec
 
 _LARGEST = float(np.finfo(np.float16).max)

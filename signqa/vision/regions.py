@@ -3,9 +3,9 @@
 import numpy as np
 
 from featurestore.regions import Regions
+from signqa.backends.graph import Array
 from signqa.bundle import Bundle
 from signqa.errors import BadBundle
-from signqa.graph import Array
 from signqa.runtime import Runtime
 from signqa.vision import vinvl
 from signqa.vision.stage import ArrayStage, Network, StageSpec

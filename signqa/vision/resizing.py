@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 from pydantic import BaseModel, PositiveInt
 
-from signqa.graph import Array
+from signqa.backends.graph import Array
 
 
 class Stretch(BaseModel):

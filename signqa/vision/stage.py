@@ -9,9 +9,9 @@ from typing import ClassVar, Generic, Protocol, TypeVar
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from signqa.backends.graph import Array, Graph, parallel_map, photo_pool
 from signqa.bundle import Bundle, Role
 from signqa.errors import BadBundle
-from signqa.graph import Array, Graph, parallel_map, photo_pool
 from signqa.lazy import Lazy
 from signqa.runtime import AUTO, Runtime
 from signqa.validation import first_fault

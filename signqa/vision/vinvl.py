@@ -5,9 +5,9 @@ from threading import Semaphore
 
 import numpy as np
 
+from signqa.backends.graph import CORES, Array, open_session, parallel_map
 from signqa.batching import batches
 from signqa.bundle import Bundle
-from signqa.graph import CORES, Array, open_session, parallel_map
 from signqa.runtime import Runtime
 from signqa.vision.stage import INPUT
 

@@ -10,12 +10,12 @@ import pytest
 from signqa.agents.cascade import Cascade
 from signqa.answerers import DeferredAnswerer, predict
 from signqa.answering.prediction import Prediction
-from signqa.gold import GoldQuestion
 from signqa.results import Answer
 from signqa.scoring.answers import WRONG
 from signqa.scoring.report import make_report
 from signqa.scoring.tables import format_report
 from signqa.scoring.trials import Case, Trial
+from signqa.tables.gold import GoldQuestion
 from tests.agents.scripted import Raw, each
 from tests.serving.harness import QUESTION, Server, assert_refused, in_base64
 

@@ -9,8 +9,8 @@ from transformers import PhobertTokenizer
 
 from export.phobert import load_encoder
 from signqa.errors import SignqaError
-from signqa.phobert import PieceTokenizer
-from signqa.phobert_words import compounds
+from signqa.language.phobert import PieceTokenizer
+from signqa.language.phobert_words import compounds
 from signqa.text import canonical
 from tests.captioning.tiny_phobert import TEXT, save_phobert
 

@@ -5,7 +5,7 @@ import wordfreq
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signqa.phonology import TONES, Syllable, parse
+from signqa.language.phonology import TONES, Syllable, parse
 from signqa.text import canonical, tone_placements
 
 SAC, HUYEN, HOI, NGA, NANG = TONES

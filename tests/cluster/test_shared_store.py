@@ -18,12 +18,12 @@ from featurestore.shared.cache import Cache
 from featurestore.shared.upkeep import catch_up, follow, sweep_cache
 from featurestore.store import FeatureStore
 from signqa import Pipeline
-from signqa.cached_reader import Stored, Upload
 from signqa.errors import UnknownImage
 from signqa.images import image_id
 from signqa.precompute.stages import Models
-from signqa.search import SearchIndex
-from signqa.shared_store import open_shared, search_shared
+from signqa.search.index import SearchIndex
+from signqa.storing.cached_reader import Stored, Upload
+from signqa.storing.shared_store import open_shared, search_shared
 from tests.precompute.helpers import names, photo, run, write
 from tests.tiny_vision import tiny_vision
 

@@ -15,9 +15,9 @@ from export.phobert import load_encoder
 from signqa.errors import MissingFeatures, SignqaError
 from signqa.fusing.answerer import FusingAnswerer
 from signqa.fusing.inputs import FusingSpec
-from signqa.gold import read_gold
 from signqa.pipeline import Pipeline
 from signqa.runtime import Runtime
+from signqa.tables.gold import read_gold
 from tests.captioning.tiny_phobert import save_phobert
 from tests.tiny_vision import tiny_vision
 from training.command import app as train

@@ -5,8 +5,7 @@ import onnx
 import pytest
 from onnx import numpy_helper, parser
 
-from signqa import graph
-from signqa.backends import cuda
+from signqa.backends import cuda, graph
 
 
 @pytest.fixture(params=["onnx", "torch"])

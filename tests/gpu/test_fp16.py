@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from export.onnx_file import fp16_graph, run_proto
-from signqa.graph import open_session
+from signqa.backends.graph import open_session
 from signqa.runtime import Runtime
 
 CHAIN = """(float[n, 2] x) => (float[n, 2] y) {

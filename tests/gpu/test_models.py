@@ -7,11 +7,11 @@ import pytest
 
 from signqa import images
 from signqa.answering.answerer import Answerer
+from signqa.backends.warming import warm_up
 from signqa.bundle import BUILT_IN, GRAPH, Bundle
 from signqa.errors import BadBundle
 from signqa.reading.reader import Reader
 from signqa.runtime import CPU, Runtime
-from signqa.warming import warm_up
 
 QUESTIONS = "Số điện thoại là gì?", "Tên quán là gì?", "Địa chỉ của quán này ở đâu vậy bạn ơi?"
 
@@ -64,7 +64,7 @@ def test_warming_covers_the_shapes_of_a_usual_photo(photo, as_on_a_gpu, monkeypa
     def note(_, items, largest=None):  # to run them all would take a CPU minutes
         warmed.update(next(iter(item.values())).shape for item in items)
 
-    monkeypatch.setattr("signqa.graph.Graph.warm_up", note)
+    monkeypatch.setattr("signqa.backends.graph.Graph.warm_up", note)
     warm_up(reader, answerer, None, object())
     canvas = np.full((900, 1200, 3), 128, np.uint8)
     canvas[: len(photo) // 2, : photo.shape[1]] = photo[: len(photo) // 2]

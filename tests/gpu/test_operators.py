@@ -5,10 +5,10 @@ import onnx
 import pytest
 import torch
 
+from signqa.backends.graph import open_session
 from signqa.backends.pytorch.operators import OPERATORS
 from signqa.backends.pytorch.program import Program
 from signqa.errors import BadBundle
-from signqa.graph import open_session
 from signqa.runtime import CPU, Runtime
 
 RNG = np.random.default_rng(0)

@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from signqa import graph
+from signqa.backends import graph
 from signqa.backends.base import OutOfMemory
+from signqa.backends.graph import Graph
+from signqa.backends.merging import Merger
 from signqa.batching import run_isolated
 from signqa.errors import BadBundle, ModelFailure, SignqaError
-from signqa.graph import Graph
-from signqa.merging import Merger
 from signqa.runtime import Runtime
 
 DOUBLE = "(float[n, m] x) => (float[n, m] y) { y = Add(x, x) }"
@@ -94,7 +94,7 @@ def test_a_failed_allocation_is_told_from_other_faults(write_graph, runtime):
 # A limit holds for a whole process. On a CPU, ONNX Runtime's arena takes one as it does on a GPU.
 LIMITED = """
 import sys, numpy as np, pathlib
-from signqa import graph
+from signqa.backends import graph
 from signqa.runtime import Runtime
 path, device, backend = sys.argv[1:]
 config = {"session.use_env_allocators": "1"}

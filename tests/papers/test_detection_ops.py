@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from export.detection_ops import apply_deltas, nms, roi_align
 from export.onnx_file import to_onnx
-from signqa.graph import open_session
+from signqa.backends.graph import open_session
 from signqa.runtime import CPU
 
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from featurestore.words import Words
 from signqa import Pipeline
 from signqa.answerers import predict
-from signqa.colours import colour_key
 from signqa.images import decode as decode_image
-from signqa.phonology import TONES, _toneless, parse
+from signqa.language.colours import colour_key
+from signqa.language.phonology import TONES, _toneless, parse
 from signqa.spotting.alphabet import SYMBOLS, decode, repair_tones
 from signqa.spotting.finding import find_words
 from signqa.spotting.lines import in_lines

@@ -8,8 +8,8 @@ import pytest
 from featurestore.errors import StoreMissing
 from featurestore.store import FeatureStore
 from signqa import Pipeline
-from signqa.cached_reader import Upload
 from signqa.images import image_id
+from signqa.storing.cached_reader import Upload
 from signqa.vision.encoder import VisionEncoder
 from tests.precompute.helpers import photo, run, stored, write
 

@@ -9,7 +9,7 @@ import pytest
 from featurestore.errors import StoreFull
 from featurestore.maintenance import compact
 from featurestore.store import FeatureStore
-from signqa.search import SearchIndex
+from signqa.search.index import SearchIndex
 from tests.stores.samples import MODEL, bulk, contents, photo
 
 disk = Path(sys.argv[1])

@@ -6,7 +6,7 @@ from rapidfuzz import fuzz
 
 from signqa.answering.context import Context
 from signqa.answering.decoding import COLOUR_KINDS, KINDS, YES_NO
-from signqa.colours import PALETTE
+from signqa.language.colours import PALETTE
 from signqa.text import canonical, strip_marks
 from training.labelled import LabelledQuestion
 from training.signs.question import Question

@@ -12,7 +12,7 @@ from export.span_model import SpanModel, stack_windows
 from signqa.answering.decoding import KINDS
 from signqa.answering.inputs import InputBuilder
 from signqa.batching import batches
-from signqa.syllables import SyllableModel
+from signqa.language.syllables import SyllableModel
 from training.answerer.examples import Example, Sources
 from training.answerer.pretrained import load_pretrained
 from training.loop import Run, fit, mixed_precision

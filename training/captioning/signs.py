@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from featurestore.records import Line, Reading
-from signqa.colours import PALETTE
-from signqa.graph import Array
+from signqa.backends.graph import Array
+from signqa.language.colours import PALETTE
 from training.reader.fonts import SCRIPTS, random_font
 from training.signs.layout import lay_out
 from training.signs.shopfront import Shop, compose_shop, trades

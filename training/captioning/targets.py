@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from signqa.backends.graph import Array
 from signqa.captioning.wording import END, RESERVED, UNKNOWN, split
-from signqa.graph import Array
 from signqa.text import canonical, strip_marks
 
 _CHOICES = 4

@@ -13,6 +13,7 @@ from export.captioning.checkpoint import Language, Trained
 from export.captioning.model import CaptionModel, tensors_of
 from featurestore.records import REGIONS
 from featurestore.regions import Regions
+from signqa.backends.graph import Array
 from signqa.batching import batches
 from signqa.bundle import Recipe
 from signqa.captioning.decoding import greedy, spell_out
@@ -23,7 +24,6 @@ from signqa.captioning.vectors import WordVectors
 from signqa.captioning.wording import RESERVED
 from signqa.errors import MissingFeatures
 from signqa.generating.inputs import stack
-from signqa.graph import Array
 from signqa.text import canonical
 from training.captioning.targets import Token, align, targets, vocabulary_of
 from training.loop import Hardware, Run, fit_batches, shuffled_batches, warm_then_decay

@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 
 from featurestore.records import Rgb
-from signqa.colours import PALETTE
+from signqa.language.colours import PALETTE
 
 TYPES = ("object", "number", "colour", "place")  # ViVQA numbers them in this order
 

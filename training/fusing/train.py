@@ -19,7 +19,7 @@ from signqa.batching import batches
 from signqa.bundle import Recipe
 from signqa.errors import SignqaError
 from signqa.fusing.inputs import FusingSpec, InputBuilder, image_layers, parse_pairs
-from signqa.phobert import PieceTokenizer
+from signqa.language.phobert import PieceTokenizer
 from signqa.scoring.answers import grade
 from signqa.text import canonical, normalise
 from training.labelled import LabelledQuestion

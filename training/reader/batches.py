@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from signqa.graph import Array
+from signqa.backends.graph import Array
 from signqa.reading.crops import HEIGHT, WIDTH_STEP, cut, extent
 from training.reader.camera import box_askew, degrade, loosen
 from training.reader.fonts import SCRIPTS, random_font

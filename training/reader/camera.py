@@ -5,7 +5,7 @@ import random
 import cv2
 import numpy as np
 
-from signqa.graph import Array
+from signqa.backends.graph import Array
 from signqa.reading.crops import HEIGHT, extent
 
 

@@ -11,7 +11,7 @@ import torch
 from rapidfuzz import fuzz, process
 
 from export.recogniser import Recogniser
-from signqa.graph import Array
+from signqa.backends.graph import Array
 from signqa.images import decode
 from signqa.reading.alphabet import INDEX
 from signqa.reading.crops import HEIGHT, cut, extent, natural_width

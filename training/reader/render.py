@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from signqa.colours import PALETTE
-from signqa.graph import Array
+from signqa.backends.graph import Array
+from signqa.language.colours import PALETTE
 from signqa.reading.crops import whole
 from training.reader.fonts import SIZE
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from featurestore.records import Line, Reading, Rgb
-from signqa.colours import PALETTE, colour_key
+from signqa.language.colours import PALETTE, colour_key
 from training.signs.scene import PLACES, Sign
 
 Area = tuple[float, float, float, float]  # left, top, width, height

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import groupby
 from pathlib import Path
 
-from signqa.colours import PALETTE
+from signqa.language.colours import PALETTE
 from signqa.text import normalise
 from training.signs.question import Question
 from training.signs.scene import PLACES, Printed, Scene, Sign, find_all

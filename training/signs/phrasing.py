@@ -3,7 +3,7 @@
 import random
 from collections.abc import Sequence
 
-from signqa.colours import PALETTE
+from signqa.language.colours import PALETTE
 from training.signs.scene import Sign, plain
 from training.signs.slots import draw
 

@@ -168,7 +168,7 @@ def small_t5(
         raise SignqaError(f"--width must be a multiple of 32, not {width}")
     check_ready(output)
     need_extra()
-    from signqa.gold import read_gold
+    from signqa.tables.gold import read_gold
     from training.answerer.text_only import load_text_questions
     from training.t5.small import save_small_t5
 

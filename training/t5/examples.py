@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from featurestore.records import Reading
 from signqa.answering.context import Context, context_of
 from signqa.answering.decoding import COLOUR_KINDS, YES_NO
-from signqa.colours import PALETTE
 from signqa.features import Features
+from signqa.language.colours import PALETTE
 from signqa.scoring.answers import UNWRITTEN_TYPES, share_found
 from training.answerer.examples import Sources
 from training.answerer.noise import misread

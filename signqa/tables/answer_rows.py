@@ -7,14 +7,14 @@ from typing import Any
 
 from featurestore.records import OCR
 from signqa.batching import batches
-from signqa.cached_reader import Stored
 from signqa.errors import SignqaError
-from signqa.named_photos import locate
-from signqa.photo_folder import PhotoFolder
 from signqa.pipeline import Pipeline
-from signqa.question_files import read_questions
 from signqa.questions import check_question
 from signqa.results import Answer
+from signqa.storing.cached_reader import Stored
+from signqa.tables.named_photos import locate
+from signqa.tables.photo_folder import PhotoFolder
+from signqa.tables.question_files import read_questions
 
 Row = dict[str, Any]
 # About how many rows there are, and each row with the place to name if it has an error.

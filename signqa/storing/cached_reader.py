@@ -15,14 +15,14 @@ from featurestore.importing.names import any_named
 from featurestore.interface import PhotoStore, side_by_side
 from featurestore.records import WORDS, Reading
 from signqa import images
+from signqa.backends.graph import CORES, Array, parallel_map
 from signqa.batching import attempt, map_valid, run_isolated
-from signqa.claims import Claims
 from signqa.errors import SignqaError
-from signqa.graph import CORES, Array, parallel_map
 from signqa.photos import Photo, load
 from signqa.readers import TextReader
 from signqa.results import ReadResult
-from signqa.stored_photos import StoredPhotos
+from signqa.storing.claims import Claims
+from signqa.storing.stored_photos import StoredPhotos
 
 # New photos are decoded, read and committed in groups, which end at either limit.
 GROUP_PHOTOS = 4 * CORES

@@ -17,9 +17,9 @@ from featurestore.importing.names import plain_name
 from featurestore.records import OCR, REGIONS, WORDS, Reading
 from featurestore.words import Words
 from signqa import images, photos
+from signqa.backends.graph import Array
 from signqa.bundle import Bundle, Role
 from signqa.errors import BadBundle, SignqaError
-from signqa.graph import Array
 from signqa.settings import bundle_path
 from signqa.spotting.alphabet import repair_tones
 from signqa.spotting.lines import in_lines

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from signqa.backends.base import Session
+from signqa.backends.buckets import bucket
+from signqa.backends.merging import Merger
 from signqa.backends.small_graphs import tapped
 from signqa.batching import batches, halving
-from signqa.buckets import bucket
 from signqa.cores import usable_cores
 from signqa.extras import require_extra
-from signqa.merging import Merger
 from signqa.runtime import AUTO, Runtime
 
 Array = NDArray[Any]

@@ -13,10 +13,10 @@ from featurestore.errors import DamagedRecord, StoreFull
 from featurestore.interface import PhotoStore, side_by_side
 from featurestore.records import REGIONS, VIT, WORDS
 from signqa import images
+from signqa.backends.graph import Array, parallel_map
 from signqa.batching import attempt, map_valid, run_isolated
 from signqa.errors import BadImage, MissingFeatures, SignqaError
 from signqa.features import FILE, IF_STORED, NEWEST, Needs
-from signqa.graph import Array, parallel_map
 from signqa.photos import Photo, load
 from signqa.results import ReadResult
 

@@ -15,7 +15,7 @@ from featurestore.maintenance import Progress
 from featurestore.records import OCR, Line
 from featurestore.store import FeatureStore
 from signqa.results import line_json
-from signqa.search_terms import REVISION, Query, columns, parse_query
+from signqa.search.terms import REVISION, Query, columns, parse_query
 
 Result = TypeVar("Result")
 

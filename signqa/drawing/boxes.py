@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 from featurestore.records import Line
 from signqa import images, photos
 from signqa.answering.prediction import Evidence
-from signqa.label_placement import Rectangle, bounds, place
+from signqa.drawing.labels import Rectangle, bounds, place
 
 COLOUR = (0, 255, 0)
 _SMALLEST_FONT = 14

@@ -7,8 +7,8 @@ from pathlib import Path
 from featurestore.shared.cache import Cache
 from featurestore.shared.store import SharedStore
 from signqa.errors import BadSetting
-from signqa.search import Hit, best_first, hits
-from signqa.search_terms import Syntax, columns, parse_query
+from signqa.search.index import Hit, best_first, hits
+from signqa.search.terms import Syntax, columns, parse_query
 from signqa.settings import CATALOG_VARIABLE
 
 CACHE_FOLDER = "cache"

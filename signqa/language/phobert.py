@@ -8,7 +8,7 @@ from typing import Self
 from pydantic import BaseModel
 from tokenizers import Tokenizer
 
-from signqa.phobert_words import compounds
+from signqa.language.phobert_words import compounds
 from signqa.text import canonical
 
 PHOBERT = "vinai/phobert-base"  # MIT, where phobert-base-v2 is AGPL

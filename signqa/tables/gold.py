@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from signqa.errors import BadQuestionFile
-from signqa.question_files import Entry, Question, column_name, read_entries
+from signqa.tables.question_files import Entry, Question, column_name, read_entries
 from signqa.text import normalise
 
 _ANSWER_FIELDS = ("answers", "answer")

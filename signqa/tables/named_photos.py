@@ -5,9 +5,9 @@ from pathlib import Path
 
 from featurestore.importing.names import import_location
 from featurestore.interface import PhotoStore
-from signqa.cached_reader import Stored
-from signqa.photo_folder import PhotoFolder
 from signqa.photos import Photo
+from signqa.storing.cached_reader import Stored
+from signqa.tables.photo_folder import PhotoFolder
 
 
 def locate(

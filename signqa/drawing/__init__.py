@@ -1,0 +1,1 @@
+"""Pictures of what was read, and of the evidence for an answer."""

@@ -1,0 +1,1 @@
+"""Vietnamese beyond its normal form: syllables, their parts, words and colour names."""

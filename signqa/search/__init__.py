@@ -1,0 +1,1 @@
+"""Finds photos by what is written in them."""

@@ -1,0 +1,1 @@
+"""Files of questions in, and tables of answers out."""
