@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from signqa.answering.prediction import Prediction
 from signqa.batching import attempt, run_isolated, unwrap
 from signqa.bundle import Bundle
-from signqa.errors import BadBundle, NoModel, SignqaError
+from signqa.errors import NoModel, SignqaError
 from signqa.features import Features, Needs, Query
 from signqa.runtime import Runtime
 from signqa.settings import Settings
@@ -80,16 +80,12 @@ def open_answerer(settings: Settings) -> AnyAnswerer:
     path, runtime = settings.answerer, settings.runtime
     if path and path.suffix == ".toml":
         return _open("signqa.agents.answerer:open_remote", path, settings)
-    match Bundle("answerer", path).manifest.kind:
-        case None:
-            return _open("signqa.answering.answerer:Answerer", path, runtime)
-        case "t5":
-            beams = settings.beams
-            return _open("signqa.generating.answerer:GenerativeAnswerer", path, runtime, beams)
-        case "mft":
-            return _open("signqa.fusing.answerer:FusingAnswerer", path, runtime)
-        case kind:
-            raise BadBundle(f"{path} is of the kind {kind!r}, which this version does not know")
+    kinds: dict[str | None, tuple[Any, ...]] = {
+        None: ("signqa.answering.answerer:Answerer", path, runtime),
+        "t5": ("signqa.generating.answerer:GenerativeAnswerer", path, runtime, settings.beams),
+        "mft": ("signqa.fusing.answerer:FusingAnswerer", path, runtime),
+    }
+    return _open(*Bundle("answerer", path).by_kind(kinds))
 
 
 def _open(name: str, *arguments: object) -> AnyAnswerer:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -15,6 +15,8 @@ from signqa.validation import first_fault
 
 Role = Literal["reader", "answerer", "vision", "regions", "captioner"]
 Recipe = dict[str, int | str]
+Choice = TypeVar("Choice")
+Spec = TypeVar("Spec", bound=BaseModel)
 BUILT_IN = Path(__file__).with_name("bundles")
 MANIFEST = "manifest.json"
 GRAPH = "model.onnx"
@@ -48,9 +50,17 @@ class Bundle:
     def __init__(self, role: Role, folder: Path | None = None) -> None:
         url = remote(folder) if folder else None
         self.folder = cached(url, _fetch) if url else folder or BUILT_IN / role
-        self.manifest = _read_manifest(self.folder / MANIFEST)
+        self.manifest = read_spec(Manifest, self.folder / MANIFEST)
         if self.manifest.role != role:
             raise BadBundle(f"{url or self.folder} has the role {self.manifest.role}, not {role}")
+
+    def by_kind(self, choices: Mapping[str | None, Choice]) -> Choice:
+        """The choice for its kind. None is the role's usual kind."""
+        if (kind := self.manifest.kind) not in choices:
+            raise BadBundle(
+                f"{self.folder} is of the kind {kind!r}, which this version does not know"
+            )
+        return choices[kind]
 
     def file(self, name: str) -> Path:
         """Checked against the manifest, so that a fingerprint stands for what really runs."""
@@ -84,9 +94,10 @@ class Bundle:
         return hashlib.sha256(described.encode()).hexdigest()
 
 
-def _read_manifest(path: Path, shown: str | None = None) -> Manifest:
+def read_spec(kind: type[Spec], path: Path, shown: str | None = None) -> Spec:
+    """One of a bundle's JSON files. An error calls it `shown`, or else by its path."""
     try:
-        return Manifest.model_validate_json(path.read_bytes())
+        return kind.model_validate_json(path.read_bytes())
     except OSError as error:
         hint = "" if path.parent.exists() else " (write a hub repository as hf://ORG/NAME)"
         raise BadBundle(f"not a bundle: cannot read {path}: {error.strerror}{hint}") from error
@@ -96,7 +107,7 @@ def _read_manifest(path: Path, shown: str | None = None) -> Manifest:
 
 def _fetch(url: str, folder: Path) -> None:
     download(url, MANIFEST, folder)
-    for name, digest in _read_manifest(folder / MANIFEST, f"{url}/{MANIFEST}").hashes.items():
+    for name, digest in read_spec(Manifest, folder / MANIFEST, f"{url}/{MANIFEST}").hashes.items():
         download(url, name, folder)
         if file_hash(folder / name) != digest:
             raise BadBundle(f"{url}/{name} is damaged or changed: it does not match {MANIFEST}")

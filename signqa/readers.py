@@ -1,6 +1,6 @@
 """What every reader offers, and which class runs which bundle."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Protocol
@@ -9,10 +9,11 @@ from featurestore.codec import Arrays
 from featurestore.records import Reading
 from signqa.backends.graph import Array
 from signqa.bundle import Bundle
-from signqa.errors import BadBundle
 from signqa.reading.reader import Reader
 from signqa.runtime import Runtime
 from signqa.settings import Quality
+
+_SPOTTER = "signqa.spotting.spotter:Spotter"
 
 
 class TextReader(Protocol):
@@ -42,12 +43,8 @@ class WordExtractor:
 def open_reader(
     path: Path | None, runtime: Runtime, quality: Quality, crop: bool = False
 ) -> TextReader:
-    reader: TextReader
-    match Bundle("reader", path).manifest.kind:
-        case None:
-            reader = Reader(path, runtime, crop, quality)
-        case "swintextspotter":
-            reader = resolve_name("signqa.spotting.spotter:Spotter")(path, runtime, crop)
-        case kind:
-            raise BadBundle(f"{path} is of the kind {kind!r}, which this version does not know")
-    return reader
+    kinds: dict[str | None, Callable[[], TextReader]] = {
+        None: lambda: Reader(path, runtime, crop, quality),
+        "swintextspotter": lambda: resolve_name(_SPOTTER)(path, runtime, crop),
+    }
+    return Bundle("reader", path).by_kind(kinds)()

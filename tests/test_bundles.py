@@ -8,9 +8,10 @@ import torch
 
 from export.bundles import load_answerer, load_reader
 from export.onnx_file import check_parity
-from signqa.answering.answerer import Answerer
+from signqa.answerers import open_answerer
 from signqa.bundle import BUILT_IN, GRAPH, MANIFEST, Bundle, write_bundle
 from signqa.errors import BadBundle, SignqaError
+from signqa.settings import Settings
 from training.answerer.examples import Sources
 from training.reader.batches import draw_batches
 from training.reader.real import RealCrops
@@ -46,6 +47,7 @@ def test_the_fingerprint_follows_the_files_and_not_the_folder(tmp_path):
         (MANIFEST, b"{", "Invalid JSON"),
         (MANIFEST, b'{"format": 2}', "format"),
         (MANIFEST, b'{"format": 1, "role": "reader", "files": {}}', "role reader"),
+        (MANIFEST, b'{"format": 1, "role": "answerer", "kind": "x", "files": {}}', "kind 'x'"),
         (GRAPH, None, "cannot read"),
         (GRAPH, b"other weights", "does not match"),
     ],
@@ -56,4 +58,4 @@ def test_a_bad_bundle_is_refused(tmp_path, name, content, cause):
     if content:
         (folder / name).write_bytes(content)
     with pytest.raises(BadBundle, match=cause):
-        Answerer(folder)
+        open_answerer(Settings.resolve(answerer=folder))

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from pydantic import ValidationError
 from tokenizers import Tokenizer
 
 from featurestore.records import REGIONS, VIT, WORDS
 from featurestore.regions import Regions
 from featurestore.words import Words
 from signqa.backends.graph import Array
-from signqa.errors import BadBundle, MissingFeatures
+from signqa.bundle import read_spec
+from signqa.errors import MissingFeatures
 from signqa.features import Features
 from signqa.generating import inputs_photo as photo
 from signqa.generating.inputs_spec import InputSpec
@@ -26,7 +26,6 @@ from signqa.generating.inputs_tokens import (
     Tokens,
     Vocabulary,
 )
-from signqa.validation import first_fault
 
 __all__ = ["AXES", "SPEC", "TOKENIZER", "InputBuilder", "InputSpec", "stack"]
 
@@ -69,10 +68,7 @@ class InputBuilder:
 
     @classmethod
     def load(cls, file: Callable[[str], Path]) -> Self:
-        try:
-            spec = InputSpec.model_validate_json(file(SPEC).read_bytes())
-        except ValidationError as error:
-            raise BadBundle(f"{file(SPEC)}: {first_fault(error)}") from error
+        spec = read_spec(InputSpec, file(SPEC))
         return cls(spec, Tokenizer.from_file(str(file(TOKENIZER))))
 
     def files(self) -> dict[str, bytes]:

@@ -5,7 +5,6 @@ import numpy as np
 from featurestore.regions import Regions
 from signqa.backends.graph import Array
 from signqa.bundle import Bundle
-from signqa.errors import BadBundle
 from signqa.runtime import Runtime
 from signqa.vision import vinvl
 from signqa.vision.stage import ArrayStage, Network, StageSpec
@@ -57,13 +56,7 @@ class RegionDetector(ArrayStage[RegionSpec]):
         return self.spec.labels
 
     def _open(self, files: Bundle, runtime: Runtime) -> Network:
-        match files.manifest.kind:
-            case None:
-                return super()._open(files, runtime)
-            case vinvl.KIND:
-                return vinvl.VinvlGraphs(files, runtime)
-            case kind:
-                raise BadBundle(f"{files.folder} is of the kind {kind!r}, which is not known")
+        return files.by_kind({None: super()._open, vinvl.KIND: vinvl.VinvlGraphs})(files, runtime)
 
     def _arrays(self, outputs: list[Array], width: int, height: int) -> dict[str, Array]:
         return self.spec.arrays(outputs, width, height)
