@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from signqa.backends.graph import Array
-from signqa.errors import SignqaError
+from signqa.errors import SignqaError, reason
 
 _TOLERANCE = 1e-3
 
@@ -30,8 +30,7 @@ def checking(name: object) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # ONNX Runtime's errors share no base class
-        cause = " ".join(str(error).split())
-        raise SignqaError(f"the export of {name} failed its check: {cause}") from error
+        raise SignqaError(f"the export of {name} failed its check: {reason(error)}") from error
 
 
 def blotches(width: int, height: int, rng: np.random.Generator) -> Image.Image:

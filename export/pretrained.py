@@ -11,7 +11,7 @@ from transformers import AutoConfig
 from transformers.utils import logging
 
 from export.checkpoint_file import refuse_faults
-from signqa.errors import SignqaError
+from signqa.errors import SignqaError, reason
 
 
 def load_config(source: str, *model_types: str) -> Any:
@@ -55,4 +55,4 @@ def loading(source: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the hub, JSON and each format of weights fail in their own ways
-        raise SignqaError(f"cannot load {source}: {' '.join(str(error).split())}") from error
+        raise SignqaError(f"cannot load {source}: {reason(error)}") from error

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote
 
-from signqa.errors import BadBundle, BadSetting
+from signqa.errors import BadBundle, BadSetting, reason
 
 CACHE_VARIABLE = "SIGNQA_BUNDLE_CACHE"
 # A `Path` keeps one slash of a URL's two.
@@ -80,7 +80,7 @@ def download(url: str, name: str, folder: Path) -> None:
         else:
             _from_url(url, name, target)
     except Exception as error:  # the hub's client, S3 and HTTP each fail in their own ways
-        raise BadBundle(f"cannot fetch {url}/{name}: {' '.join(str(error).split())}") from error
+        raise BadBundle(f"cannot fetch {url}/{name}: {reason(error)}") from error
 
 
 def _from_hub(place: str, name: str, target: Path) -> None:

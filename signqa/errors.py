@@ -1,6 +1,11 @@
 """Errors that a user can act on. Each message is one line and names the cause."""
 
 
+def reason(error: BaseException) -> str:
+    """Another library's error in one line. The system's errors come without the file's name."""
+    return getattr(error, "strerror", None) or " ".join(str(error).split())
+
+
 class SignqaError(Exception):
     """Base of every expected failure."""
 

@@ -10,7 +10,7 @@ import pillow_heif
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, ImageStat, UnidentifiedImageError
 
-from signqa.errors import BadImage, ImageTooLarge
+from signqa.errors import BadImage, ImageTooLarge, reason
 from signqa.storing import location
 
 MAX_BYTES = 64 << 20
@@ -98,8 +98,7 @@ def _opened(data: bytes) -> Iterator[Image.Image]:
         known = ", ".join(FORMATS)
         raise BadImage(f"not an image in a supported format ({known}), or truncated") from error
     except Exception as error:  # each codec fails in its own way
-        reason = " ".join(str(error).split())
-        raise BadImage(f"the image is damaged or truncated: {reason}") from error
+        raise BadImage(f"the image is damaged or truncated: {reason(error)}") from error
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -8,7 +8,7 @@ from typing import IO
 
 from featurestore.importing.names import SUFFIXES
 from signqa import images
-from signqa.errors import BadImage
+from signqa.errors import BadImage, reason
 
 # A path, the file's bytes, or the id of a stored photo: a `str` of 64 hex digits.
 Photo = str | os.PathLike[str] | bytes
@@ -36,11 +36,6 @@ def read_within_limit(file: IO[bytes], size: int) -> bytes:
 
 def cannot_open(error: Exception) -> BadImage:
     return BadImage(f"cannot open the photo: {reason(error)}")
-
-
-def reason(error: Exception) -> str:
-    """In one line, and without the file's name."""
-    return getattr(error, "strerror", None) or " ".join(str(error).split())
 
 
 def is_hidden(name: str) -> bool:

@@ -10,7 +10,7 @@ from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
 
 from signqa.agents.locating import Found, distinct
 from signqa.agents.pictures import Picture
-from signqa.errors import BadBundle
+from signqa.errors import BadBundle, reason
 from signqa.features import Features
 from signqa.runtime import Runtime
 
@@ -29,8 +29,7 @@ class OpenVocabulary:
                 source, trust_remote_code=False, output_loading_info=True
             )
         except Exception as error:  # the hub and each format of weights fail in their own ways
-            reason = " ".join(str(error).split())
-            raise BadBundle(f"cannot load the detector {source}: {reason}") from error
+            raise BadBundle(f"cannot load the detector {source}: {reason(error)}") from error
         if missing := loaded["missing_keys"]:  # transformers would make them up
             raise BadBundle(f"the detector {source} lacks weights, such as {min(missing)}")
         self._model = model.to(self._device).eval()

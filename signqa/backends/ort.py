@@ -14,7 +14,7 @@ import numpy as np
 from signqa.backends.base import Array, DeviceArray, Feed, OutOfMemory, Port
 from signqa.backends.cuda import import_onnxruntime
 from signqa.backends.small_graphs import fill_graph, scatter_graph
-from signqa.errors import BadBundle, DeviceUnavailable
+from signqa.errors import BadBundle, DeviceUnavailable, reason
 from signqa.runtime import Runtime
 
 onnxruntime = import_onnxruntime()
@@ -90,7 +90,7 @@ class OrtSession:
             self._session.run_with_iobinding(binding)
         except Exception as error:  # ONNX Runtime's errors share no base class
             if _NO_MEMORY.search(str(error)):
-                raise OutOfMemory(_one_line(error)) from None
+                raise OutOfMemory(reason(error)) from None
             raise
         values = zip(self._outputs.items(), binding.get_outputs_as_ortvaluevector(), strict=True)
         return {
@@ -151,7 +151,7 @@ def _load(
         )
     except Exception as error:
         kind, device = (DeviceUnavailable, "cuda") if runtime.on_gpu else (BadBundle, "cpu")
-        raise kind(f"cannot load {path} on {device}: {_one_line(error)}") from error
+        raise kind(f"cannot load {path} on {device}: {reason(error)}") from error
     if runtime.on_gpu and session.get_providers()[0] != _CUDA:
         raise DeviceUnavailable("device cuda: ONNX Runtime could not start its CUDA provider")
     return session
@@ -177,7 +177,3 @@ def _share_gpu_arena(limit: int | None) -> None:
 def _dtype(name: str) -> np.dtype[Any]:
     element = name.removeprefix("tensor(").removesuffix(")")
     return np.dtype("float32" if element == "float" else element)
-
-
-def _one_line(error: Exception) -> str:
-    return " ".join(str(error).split())

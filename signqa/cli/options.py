@@ -31,6 +31,15 @@ Store = Annotated[
         metavar="DIR",
     ),
 ]
+StoreOrUrl = Annotated[
+    str | None,
+    _setting(
+        "store",
+        "A folder on a local disk, or the s3:// or file:// URL of shards or of a cluster's store.",
+        "in your data folder",
+        metavar="DIR|URL",
+    ),
+]
 _SETTINGS = {
     "store": Store,
     "reader": _bundle("reader", "The reader's folder or URL.", "built in"),

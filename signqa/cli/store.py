@@ -16,7 +16,7 @@ from signqa.cli import options, store_import, store_urls
 from signqa.cli.output import print_error, print_json, progress_bar, with_progress
 from signqa.errors import SignqaError, UnknownImage
 from signqa.outputs import check_output, replacing
-from signqa.settings import STORE_VARIABLE, Settings, StrPath, local_store
+from signqa.settings import Settings, StrPath, local_store
 
 app = typer.Typer(help="Inspect and maintain the feature store.", no_args_is_help=True)
 app.command("import")(store_import.import_features)
@@ -58,15 +58,7 @@ def verify(store: options.Store = None) -> None:
 @app.command()
 def delete(
     photos: Annotated[list[str], typer.Argument(metavar="ID_OR_NAME...", help="Stored photos.")],
-    store: Annotated[
-        str | None,
-        typer.Option(
-            envvar=STORE_VARIABLE,
-            metavar="DIR|URL",
-            help="A folder, or the URL of shards or of a cluster's store.",
-            show_default="in your data folder",
-        ),
-    ] = None,
+    store: options.StoreOrUrl = None,
 ) -> None:
     """Remove photos with all their features, names and kept files."""
     from featurestore.shards.urls import is_url

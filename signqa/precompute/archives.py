@@ -13,7 +13,7 @@ from functools import partial
 from typing import IO, Self
 
 from signqa import photos
-from signqa.errors import BadImage
+from signqa.errors import BadImage, reason
 from signqa.precompute import files
 from signqa.precompute.files import Entry, Failure
 
@@ -39,7 +39,7 @@ def members(archive: str) -> Iterator[Entry | Failure]:
         with files.open_file(archive) as file:
             yield from (_zip_members if _is_zip(archive) else _tar_members)(archive, file)
     except Exception as error:  # each format and compression fails in its own way
-        yield Failure(archive, f"cannot read the archive: {photos.reason(error)}")
+        yield Failure(archive, f"cannot read the archive: {reason(error)}")
 
 
 def count(archive: str) -> int:
@@ -164,6 +164,6 @@ def _entry(
         except BadImage:
             raise
         except Exception as error:
-            raise BadImage(f"cannot unpack the photo: {photos.reason(error)}") from error
+            raise BadImage(f"cannot unpack the photo: {reason(error)}") from error
 
     return Entry(name, f"{archive}!/{name}", stamp, unpack)

@@ -8,6 +8,7 @@ from typing import IO, Any
 
 from featurestore.shards.urls import is_url, local_path, locate
 from signqa import photos
+from signqa.errors import reason
 
 _READ_AHEAD = 4 << 20
 
@@ -86,7 +87,7 @@ def walk(folder: str, prefix: str = "") -> Iterator[Entry | Failure]:
     start = len(folder.removesuffix("/")) + 1
     for location, found in _walk_objects(folder) if is_url(folder) else photos.walk(folder):
         if isinstance(found, OSError):
-            yield Failure(location, f"cannot list the folder: {photos.reason(found)}")
+            yield Failure(location, f"cannot list the folder: {reason(found)}")
         else:
             yield Entry(prefix + location[start:], location, found)
 

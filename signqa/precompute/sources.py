@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from featurestore.shards.urls import is_url, without_credentials
 from signqa import photos
-from signqa.errors import SignqaError
+from signqa.errors import SignqaError, reason
 from signqa.precompute import archives, files
 from signqa.precompute.files import Entry, Failure
 
@@ -24,7 +24,7 @@ def check(sources: Sequence[str]) -> None:
             files.is_folder(files.absolute(source))
         except (OSError, ValueError) as error:
             shown = without_credentials(source)
-            raise SignqaError(f"cannot open {shown}: {photos.reason(error)}") from error
+            raise SignqaError(f"cannot open {shown}: {reason(error)}") from error
 
 
 def entries(sources: Sequence[str]) -> Iterator[Entry | Failure]:
@@ -53,7 +53,7 @@ def _expand(sources: Sequence[str]) -> Iterator[Entry | Failure | str]:
             else:
                 yield Entry(posixpath.basename(location), location)
         except (OSError, ValueError) as error:
-            yield Failure(location, f"cannot read it: {photos.reason(error)}")
+            yield Failure(location, f"cannot read it: {reason(error)}")
 
 
 def _read_list(location: str) -> Iterator[Entry | Failure | str]:

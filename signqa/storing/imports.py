@@ -19,7 +19,7 @@ from featurestore.words import Words
 from signqa import images, photos
 from signqa.backends.graph import Array
 from signqa.bundle import Bundle, Role
-from signqa.errors import BadBundle, SignqaError
+from signqa.errors import BadBundle, SignqaError, reason
 from signqa.settings import bundle_path
 from signqa.spotting.alphabet import repair_tones
 from signqa.spotting.lines import in_lines
@@ -43,7 +43,7 @@ def list_files(sources: Sequence[Path]) -> list[Path]:
         try:
             files += feature_files(source)
         except (BadFeatureFile, OSError) as error:
-            raise SignqaError(f"cannot import {source}: {photos.reason(error)}") from error
+            raise SignqaError(f"cannot import {source}: {reason(error)}") from error
     return files
 
 
@@ -104,7 +104,7 @@ def import_files(
             lines = partial(_reading, pixels=pixels)
             image_id = filer.add(prefix + entry.name, found, lines, original)
         except (BadFeatureFile, OSError) as error:
-            return Outcome(entry.place, error=photos.reason(error))
+            return Outcome(entry.place, error=reason(error))
         return Outcome(entry.place, image_id, [own.role for own in found])
 
     yield from map(add, chain.from_iterable(map(entries, files)))
