@@ -6,7 +6,7 @@ import pytest
 from signqa import Pipeline
 from signqa.batching import run_isolated, unwrap
 from signqa.errors import MissingFeatures
-from signqa.features import FILE, NEWEST
+from signqa.features import FILE, IF_STORED, NEWEST
 from signqa.storing.cached_reader import Stored, Upload
 from signqa.vision.encoder import VisionEncoder
 from tests.tiny_vision import tiny_vision
@@ -40,6 +40,12 @@ def test_another_models_features_never_stand_in_for_those_trained_on(tmp_path, s
 def test_the_newest_stored_features_can_win_over_the_model_at_hand(tmp_path, sign, vits):
     first = supplied(tmp_path, vits[0], sign, {"vit": NEWEST})
     np.testing.assert_equal(supplied(tmp_path, vits[1], sign, {"vit": NEWEST}).arrays, first.arrays)
+
+
+def test_features_that_are_only_taken_if_stored_are_never_made(tmp_path, sign, vits):
+    assert not supplied(tmp_path, vits[0], sign, {"vit": IF_STORED}).arrays
+    with pytest.raises(MissingFeatures, match="--vision that makes them"):
+        supplied(tmp_path, None, sign, {"vit": NEWEST})
 
 
 def test_a_photo_with_the_wrong_features_fails_alone():

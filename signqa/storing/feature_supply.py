@@ -16,7 +16,7 @@ from signqa import images
 from signqa.backends.graph import Array, parallel_map
 from signqa.batching import attempt, map_valid, run_isolated
 from signqa.errors import BadImage, MissingFeatures, SignqaError
-from signqa.features import FILE, IF_STORED, NEWEST, Needs
+from signqa.features import FILE, Need, Needs, by_role
 from signqa.photos import Photo, load
 from signqa.results import ReadResult
 
@@ -37,8 +37,9 @@ class Wanted(NamedTuple):
     file: Photo | None = None
 
 
-def lacking(photo: ReadResult, needs: Needs) -> list[str]:
-    return [x for x in needs if x != FILE and needs[x] != IF_STORED and x not in photo.arrays]
+def lacking(photo: ReadResult, needs: Needs) -> dict[str, Need]:
+    """By role, the arrays that the model cannot do without."""
+    return {x: own for x, own in by_role(needs).items() if not (own.optional or x in photo.arrays)}
 
 
 class StoredFeatures:
@@ -50,10 +51,8 @@ class StoredFeatures:
     def recall(self, photo: ReadResult, needs: Needs) -> ReadResult:
         """With whichever of the arrays it has already, or the store has."""
         arrays, origins = {}, {}
-        for role, trained_on in needs.items():
-            if role == FILE:
-                continue
-            own = self._choose(photo.image_id, role, trained_on)
+        for role, need in by_role(needs).items():
+            own = need.fingerprint or self._choose(photo.image_id, role, need.stored_first)
             at_hand = photo.arrays.get(role) if photo.origins.get(role) == own else None
             if own and (found := at_hand or self._stored(photo.image_id, own)) is not None:
                 arrays[role], origins[role] = found, own
@@ -73,12 +72,9 @@ class StoredFeatures:
                     return data
         return None
 
-    def _choose(self, image_id: str, role: str, trained_on: str | None) -> str | None:
-        if trained_on == IF_STORED:
-            return self._store.newest(image_id, role)
-        if trained_on == NEWEST:
-            return self._store.newest(image_id, role) or self._makers.get(role)
-        return trained_on or self._makers.get(role) or self._store.newest(image_id, role)
+    def _choose(self, image_id: str, role: str, stored_first: bool) -> str | None:
+        maker = self._makers.get(role)
+        return maker if maker and not stored_first else self._store.newest(image_id, role) or maker
 
     def _stored(self, image_id: str, fingerprint: str | None) -> Arrays | None:
         with suppress(DamagedRecord):
@@ -99,7 +95,9 @@ class FeatureSupply(StoredFeatures):
         files: dict[str, bytes | None] = {}
         due: dict[str, dict[str, None]] = {}  # by role, the ids in order
         for photo, (_, needs, given) in zip(photos, items, strict=True):
-            roles = [role for role in lacking(photo, needs) if self._can_make(role, needs[role])]
+            roles = [
+                role for role, need in lacking(photo, needs).items() if self._makes(role, need)
+            ]
             if (roles or FILE in needs) and files.get(photo.image_id) is None:
                 files[photo.image_id] = self.file(photo.image_id, given)
             for role in roles if files.get(photo.image_id) else ():
@@ -109,12 +107,11 @@ class FeatureSupply(StoredFeatures):
         def finish(pair: tuple[ReadResult, Wanted]) -> ReadResult:
             photo, needs = pair[0], pair[1].needs
             arrays = dict(photo.arrays)
-            for role in lacking(photo, needs):
-                mine = self._can_make(role, needs[role])
-                own = made.get((photo.image_id, role)) if mine else None
+            for role, need in lacking(photo, needs).items():
+                own = made.get((photo.image_id, role)) if self._makes(role, need) else None
                 if isinstance(own, SignqaError):
                     raise own
-                arrays[role] = own or self._stand_in(photo.image_id, role, needs[role])
+                arrays[role] = own or self._stand_in(photo.image_id, role, need)
             file = files[photo.image_id] if FILE in needs else None
             return replace(photo, arrays=arrays, file=file)
 
@@ -136,14 +133,15 @@ class FeatureSupply(StoredFeatures):
                 self._store.commit(batch, existing_only=True)
         return made
 
-    def _can_make(self, role: str, trained_on: str | None) -> bool:
-        return role in self._makers and trained_on in (None, NEWEST, self._makers[role])
+    def _makes(self, role: str, need: Need) -> bool:
+        return role in self._makers and need.fingerprint in (None, self._makers[role])
 
-    def _stand_in(self, image_id: str, role: str, trained_on: str | None) -> Arrays:
+    def _stand_in(self, image_id: str, role: str, need: Need) -> Arrays:
         """Without the photo's file, a model that takes any features gets the newest."""
+        trained_on = need.fingerprint
         if not trained_on and (found := self._stored(image_id, self._store.newest(image_id, role))):
             return found
-        if self._can_make(role, trained_on):
+        if self._makes(role, need):
             raise MissingFeatures(
                 f"the store has neither this photo's {role} features nor its file: "
                 "give the photo, or run `signqa precompute --backfill`"
