@@ -7,10 +7,9 @@ from typing import Annotated
 
 import typer
 
-from featurestore.records import OCR, REGIONS, VIT
 from signqa.cli import options
 from signqa.cli.output import print_error, print_json
-from signqa.settings import STORE_VARIABLE, Settings
+from signqa.settings import Settings
 
 
 @options.with_settings(*(name for name in options.FEATURES if name != "store"))
@@ -23,15 +22,7 @@ def precompute(
             help="Folders, photos, tar or zip archives, or .txt lists: paths or s3:// URLs.",
         ),
     ] = None,
-    store: Annotated[
-        str | None,
-        typer.Option(
-            envvar=STORE_VARIABLE,
-            metavar="DIR|URL",
-            help="A folder on a local disk, or an s3:// or file:// URL to publish shards to.",
-            show_default="in your data folder",
-        ),
-    ] = None,
+    store: options.StoreOrUrl = None,
     features: Annotated[
         str | None,
         typer.Option(
@@ -69,21 +60,12 @@ def precompute(
     from signqa.precompute import job
     from signqa.precompute.stages import Models
 
-    bundles = [role for role, own in ((VIT, settings.vision), (REGIONS, settings.regions)) if own]
-    chosen = [OCR, *bundles] if features is None else features.lower().replace(",", " ").split()
-    models = Models(
-        tuple(chosen),
-        settings.reader,
-        settings.vision,
-        settings.regions,
-        settings.runtime,
-        settings.quality,
-    )
+    chosen = None if features is None else features.lower().replace(",", " ").split()
     here = f"{Path.cwd()}{os.sep}"
     counts = job.precompute(
         sources or None,
         store,
-        models,
+        Models.of(settings, chosen),
         ray_address=ray_address,
         workers=workers,
         on_failure=lambda failure: print_error(failure.location.removeprefix(here), failure.reason),

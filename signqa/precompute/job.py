@@ -32,9 +32,10 @@ def precompute(
 ) -> Counts:
     """Stores the features that a corpus lacks; with None, those that the stored photos lack.
 
-    `store` is a folder or a URL. Faults of the store, a bundle or the device are raised.
+    `store` is a folder or a URL. `models` defaults to what the `SIGNQA_*` variables name.
+    Faults of the store, a bundle or the device are raised.
     """
-    models = models or Models()
+    models = models or Models.of(Settings.resolve(store="."))  # their store may be a URL
     extractor = Extractor(models)
     fingerprints = extractor.fingerprints
     if ray_address:

@@ -5,7 +5,6 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
 from featurestore.batch import Batch
 from signqa.backends.graph import photos_at_once
-from signqa.batching import batches
 from signqa.precompute.stages import Extractor, Work, decode
 from signqa.runtime import Runtime
 
@@ -25,8 +24,8 @@ def run(
     pool = ThreadPoolExecutor(workers, "precompute")
     running: set[Future[None]] = set()
 
-    def process(batch: list[Work[bytes]]) -> None:
-        finish(extractor.extract(decode(batch)))
+    def process(work: Work[bytes]) -> None:
+        finish(extractor.extract(decode([work])))
 
     def wait_until(left: int) -> None:
         while len(running) > left:
@@ -35,9 +34,9 @@ def run(
                 future.result()
 
     try:
-        for batch in batches(todo, 1):
+        for work in todo:
             wait_until(2 * workers)
-            running.add(pool.submit(process, batch))
+            running.add(pool.submit(process, work))
         wait_until(0)
     finally:
         pool.shutdown(cancel_futures=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 from featurestore.batch import Batch
 from featurestore.codec import Arrays
@@ -15,7 +15,7 @@ from signqa.batching import attempt, map_valid, run_isolated, unwrap
 from signqa.errors import BadSetting, SignqaError
 from signqa.readers import open_reader
 from signqa.runtime import AUTO, Runtime
-from signqa.settings import Quality
+from signqa.settings import Quality, Settings
 from signqa.vision.stages import open_stage
 
 Content = TypeVar("Content")
@@ -35,6 +35,16 @@ class Models:
     regions: Path | None = None
     runtime: Runtime = AUTO
     quality: Quality = "balanced"
+
+    @classmethod
+    def of(cls, settings: Settings, features: Sequence[str] | None = None) -> Self:
+        """By default the text, and the features whose bundle the settings name."""
+        vision, regions = settings.vision, settings.regions
+        if features is None:
+            features = [OCR, *(role for role, own in ((VIT, vision), (REGIONS, regions)) if own)]
+        return cls(
+            tuple(features), settings.reader, vision, regions, settings.runtime, settings.quality
+        )
 
     @property
     def wants_gpus(self) -> bool:

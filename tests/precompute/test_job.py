@@ -61,6 +61,15 @@ def test_a_bad_setting_gets_one_line(cli, sign, args, cause):
     assert cause in result.stderr
 
 
+def test_python_takes_its_models_from_the_variables(tmp_path, tiny, monkeypatch):
+    monkeypatch.setenv("SIGNQA_QUALITY", "fast")
+    monkeypatch.setenv("SIGNQA_VISION", str(tiny.vision))
+    run([write(tmp_path / "corpus", {"a.png": photo(0)})], tmp_path / "store", None)
+    with Pipeline(tmp_path / "store") as pipeline:
+        assert not pipeline.lookup("a.png").stale
+        assert sorted(pipeline.store.stats().roles.values()) == ["ocr", "vit"]
+
+
 def test_a_rerun_opens_only_what_changed(tmp_path, tiny, model_runs, monkeypatch):
     corpus = write(tmp_path / "corpus", {f"{n}.png": photo(n) for n in range(4)})
     run([corpus], tmp_path / "store", tiny)
