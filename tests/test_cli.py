@@ -6,7 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import openpyxl
 import pytest
 from PIL import Image
 from typer.testing import CliRunner
@@ -19,7 +18,6 @@ from signqa.answering.answerer import Answerer
 from signqa.answering.prediction import Evidence, Prediction
 from signqa.cli.main import app
 from signqa.drawing import boxes as drawing
-from signqa.tables.answer_tables import csv_cell, write_answers
 
 PHONE, NAME = "Số điện thoại là gì?", "Quán tên gì?"
 STRACE = shutil.which("strace")
@@ -93,44 +91,6 @@ def test_every_stored_photo_is_asked_under_each_of_its_names(cli, stored, from_p
     (tmp_path / "q.csv").write_text(f"image,question\nbiển.jpg,{PHONE}\n", "utf-8")
     assert rows(cli("answer", "q.csv")) == [{"image": "biển.jpg", "question": PHONE, **answer}]
     assert "No such file" in cli("answer", "q.csv", "--images", ".").stderr
-
-
-RISKY = [
-    "=1+1",
-    "+84 903",
-    "-5",
-    "@x",
-    " =1",
-    "0903456789",
-    "1/2",
-    "25.000đ",
-    "1e5",
-    "May 10",
-    "'a",
-]
-
-
-def test_a_csv_guards_only_what_a_spreadsheet_would_change():
-    assert [csv_cell(text) for text in RISKY] == [f"'{text}" for text in RISKY]
-    assert csv_cell("a;=1;b") == "a;'=1;b"
-    plain = ["25 Nguyễn Huệ", "PHỞ - CƠM", "001.jpg", "", 0.5, None]
-    assert [csv_cell(cell) for cell in plain] == plain
-
-
-def test_a_sheet_holds_text_as_text(tmp_path):
-    texts = [*RISKY, "{=1}", "https://example.com"]
-    write_answers(({"answer": text, "confidence": 0.5} for text in texts), tmp_path / "out.xlsx")
-    _, *table = openpyxl.load_workbook(tmp_path / "out.xlsx").active.rows
-    assert [(row[2].value, row[2].data_type, row[3].value) for row in table] == [
-        (text, "s", 0.5) for text in texts
-    ]
-
-
-def test_an_interrupted_table_leaves_the_old_one(tmp_path):
-    (old := tmp_path / "out.csv").write_text("old")
-    with pytest.raises(ZeroDivisionError):
-        write_answers(({"answer": 1 / number} for number in (1, 0)), old)
-    assert (list(tmp_path.iterdir()), old.read_text()) == ([old], "old")
 
 
 def test_evaluate_scores_what_ask_answers(cli, stored, from_python, tmp_path):

@@ -134,6 +134,7 @@ def test_an_image_is_an_id_or_a_file_in_either_unicode_form(tmp_path):
     (tmp_path / unicodedata.normalize("NFD", "phở.jpg")).touch()
     folder = PhotoFolder(tmp_path)
     assert folder.locate("phở.jpg").exists()
+    assert folder.locate(".\\phở.jpg").exists()
     assert folder.locate("ab" * 32) == "ab" * 32
     assert folder.locate("x" * 300) == tmp_path / ("x" * 300)
 

@@ -78,7 +78,8 @@ def answer(
             "--question",
             "-q",
             metavar="TEXT",
-            help="In place of a file: ask this of every stored photo. May be repeated.",
+            help="In place of a file: ask this of every photo in --images, or else in the store. "
+            "May be repeated.",
         ),
     ] = None,
     images: options.Images = None,
@@ -86,38 +87,50 @@ def answer(
         Path | None,
         typer.Option("--output", "-o", metavar="OUT.xlsx|csv|jsonl", help="Write a table there."),
     ] = None,
+    wide: Annotated[
+        bool,
+        typer.Option("--wide", help="With -q and -o: a row per photo, a column per question."),
+    ] = False,
     _json: Annotated[bool, typer.Option("--json", help="Accepted; this is the default.")] = True,
 ) -> None:
-    """Answer a file of questions in order, or ask every stored photo the same."""
+    """Answer a file of questions in order, or ask every photo the same."""
     from signqa.tables import answer_rows
 
-    if bool(file) == bool(questions) or (questions and images):
-        raise typer.BadParameter("give either QUESTIONS, with any --images, or --question")
+    questions = questions or []
+    if bool(file) == bool(questions):
+        raise typer.BadParameter("give either QUESTIONS or --question; a folder goes in --images")
+    if wide and not (questions and output):
+        raise typer.BadParameter("--wide needs --question and --output")
+    for question in questions:
+        check_question(question)
     if output:
-        check_output(output, answer_tables.SUFFIXES, [file] if file else [])
-    failed = False
+        suffixes = answer_tables.SHEET_SUFFIXES if wide else answer_tables.SUFFIXES
+        check_output(output, suffixes, [file] if file else [])
+    failure = None
 
     def reported(placed: Iterable[tuple[str, answer_rows.Row]]) -> Iterator[answer_rows.Row]:
-        nonlocal failed
+        nonlocal failure
         for place, row in placed:
-            if "error" in row:
-                print_error(place, row["error"])
-                failed = True
+            # A broken photo gets one line, however many questions it has.
+            if "error" in row and failure != (place, row["error"]):
+                print_error(*(failure := (place, row["error"])))
             yield row
 
     with signqa.Pipeline.of(settings) as pipeline:
         if file:
             total, placed = answer_rows.of_file(pipeline, file, images)
+        elif images:
+            total, placed = answer_rows.of_folder(pipeline, images, questions)
         else:
             open_store(settings.store).close()
-            total, placed = answer_rows.of_store(pipeline, questions or [])
+            total, placed = answer_rows.of_store(pipeline, questions)
         rows = reported(placed)
         if output or not sys.stdout.isatty():
             rows = with_progress(rows, total, "Answering")
         if output:
-            answer_tables.check_row_count(output, total)
-            answer_tables.write_answers(rows, output)
+            answer_tables.check_row_count(output, total // len(questions) if wide else total)
+            answer_tables.write_answers(rows, output, across=questions if wide else ())
         else:
             for row in rows:
                 print_json(row)
-    raise typer.Exit(int(failed))
+    raise typer.Exit(int(failure is not None))

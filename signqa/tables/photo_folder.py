@@ -1,9 +1,10 @@
-"""Finds the photo that a file of questions names."""
+"""A folder of photos, and the names by which tables refer to them."""
 
 import os
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -20,14 +21,19 @@ class PhotoFolder:
             raise SignqaError(f"{path} is not a folder")
         self._path = path
 
+    def listing(self) -> Iterator[tuple[Path, str]]:
+        """Each photo at any depth, in name order, with the name that `precompute` would give."""
+        for path in map(Path, photos.find([str(self._path)])):
+            yield path, unicodedata.normalize("NFC", str(path.relative_to(self._path)))
+
     def locate(self, name: str) -> photos.Photo:
         """The stored id or the path that `name` stands for. A missing file fails when read."""
         if is_image_id(name):
             return name
-        # macOS and Linux keep the same Vietnamese name in different Unicode forms.
-        for form in (name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))):
-            if os.path.isfile(self._path / form):  # noqa: PTH113 (`is_file` raises on long names)
-                return self._path / form
+        for form in name, name.replace("\\", "/"):  # as Windows writes a path
+            path = self._path / photos.existing_spelling(form, self._path)
+            if os.path.isfile(path):  # noqa: PTH113 (`is_file` raises on long names)
+                return path
         # ViVQA gives only COCO's number: 42 for COCO_val2014_000000000042.jpg.
         number = _NUMBER.match(name.removesuffix(".0"))  # as pandas writes a column with a gap
         found = self._by_number[number[1]] if number else []
@@ -38,7 +44,7 @@ class PhotoFolder:
     @cached_property
     def _by_number(self) -> defaultdict[str, list[Path]]:
         files = defaultdict(list)
-        for path in map(Path, photos.find([str(self._path)])):
+        for path, _ in self.listing():
             if number := _NUMBER.search(path.stem):
                 files[number[1]].append(path)
         return files
