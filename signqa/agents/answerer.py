@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from featurestore.records import REGIONS
 from signqa.agents.cascade import Cascade
@@ -38,6 +39,7 @@ class RemoteAnswerer(DeferredAnswerer):
     def __init__(self, config: Config, detector: Detector | None, needs: Needs) -> None:
         self._endpoint, self._config, self._detector = Endpoint(config), config, detector
         self.needs = {FILE: None, **needs}
+        self._pictures = WeakValueDictionary[bytes, asyncio.Future[Picture]]()
         described = config.model_dump_json(include=_MEANING)
         self.fingerprint = hashlib.sha256(described.encode()).hexdigest()
 
@@ -66,7 +68,8 @@ class RemoteAnswerer(DeferredAnswerer):
             raise MissingFeatures("the endpoint needs the photo, and the store has only its text")
         try:
             async with session.in_time():
-                picture = await asyncio.to_thread(Picture, photo.file, self._config.max_side)
+                shared = self._picture(photo.file)
+                picture = await asyncio.shield(shared)
             detector = self._detector
             if not detector and REGIONS in photo.arrays:
                 detector = StoredRegions(self._config.detector.min_score)
@@ -77,6 +80,13 @@ class RemoteAnswerer(DeferredAnswerer):
             raise
         except Exception as error:  # its text might hold a header
             raise ModelFailure(f"the agents failed with {type(error).__name__}") from error
+
+    def _picture(self, file: bytes) -> asyncio.Future[Picture]:
+        """A photo is decoded once for all the questions that hold this future at the time."""
+        if (shared := self._pictures.get(file)) is None:
+            decoding = asyncio.to_thread(Picture, file, self._config.max_side)
+            shared = self._pictures[file] = asyncio.create_task(decoding)
+        return shared
 
 
 def open_remote(path: Path, settings: Settings) -> DeferredAnswerer:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from signqa.agents.answerer import RemoteAnswerer
 
 log = logging.getLogger(__name__)
-_KEPT = {"source": "local", "escalated": False}
+Begun = tuple[Query, Any]  # with the local answerer's prediction, or what it has encoded
 
 
 def escalates(confidence: float, threshold: float) -> bool:
@@ -35,22 +35,31 @@ class Cascade(DeferredAnswerer):
     def warm_up(self) -> None:
         warm_up(self._local)
 
-    def encode(self, queries: Sequence[Query]) -> list[tuple[Query, Any]]:
-        local = self._local
-        first = local.encode if isinstance(local, DeferredAnswerer) else local.answer
-        return list(zip(queries, first(queries), strict=True))
+    def encode(self, queries: Sequence[Query]) -> list[Prediction | Begun]:
+        """A `Prediction` is final, so its photo need travel no further."""
+        if isinstance(self._local, DeferredAnswerer):
+            return list(zip(queries, self._local.encode(queries), strict=True))
+        pairs = zip(queries, self._local.answer(queries), strict=True)
+        return [self._kept(local) or (query, local) for query, local in pairs]
 
     def submit(
-        self, encoded: tuple[Query, Any], on_text: OnText | None = None
+        self, encoded: Prediction | Begun, on_text: OnText | None = None
     ) -> Future[Prediction]:
-        return in_background(self._finish(*encoded))
+        if not isinstance(encoded, Prediction):
+            return in_background(self._finish(*encoded))
+        (done := Future[Prediction]()).set_result(encoded)
+        return done
 
-    async def _finish(self, query: Query, begun: Any) -> Prediction:
-        local: Prediction = begun
+    def _kept(self, local: Prediction) -> Prediction | None:
+        if escalates(local.confidence, self._threshold):
+            return None
+        return replace(local, details={"source": "local", "escalated": False})
+
+    async def _finish(self, query: Query, local: Any) -> Prediction:
         if isinstance(self._local, DeferredAnswerer):
-            local = await asyncio.wrap_future(self._local.submit(begun))
-        if not escalates(local.confidence, self._threshold):
-            return replace(local, details=_KEPT)
+            local = await asyncio.wrap_future(self._local.submit(local))
+            if kept := self._kept(local):
+                return kept
         found = await self._remote.ask(query, stand_in=local)
         details = {**(found.details or {}), "escalated": True}
         if "fallback" in details:

@@ -1,17 +1,17 @@
 """One chat completion through the `openai` client, which is kept from the ambient settings."""
 
-import re
 from typing import Any
 
 import openai
 from pydantic import BaseModel, Field, ValidationError
 
 from signqa.agents.config import Config
+from signqa.agents.replies import whole_lines, without_thinking
 from signqa.errors import EndpointFailure
 
 _MAX_REPLY, _MAX_COMPLAINT = 8000, 200  # characters
 _SHORTEST_SECRET = 8  # a placeholder such as "none" is also a word
-_THINKING = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
+_CUT_SHORT = "length", "content_filter"
 
 
 class _Part(BaseModel):
@@ -74,10 +74,9 @@ class ChatClient:
             raise EndpointFailure("the endpoint's reply is not a chat completion") from None
         content = choice.message.content or ""
         text = content if isinstance(content, str) else "".join(part.text for part in content)
-        text = self._redacted(_THINKING.sub("", text))
-        if choice.finish_reason == "length" or len(text) > _MAX_REPLY:
-            kept = text[:_MAX_REPLY].rpartition("\n")[0]  # half a phone number is a wrong one
-            text = kept if "[" in kept else ""  # without a tag, it is only a preamble
+        text = self._redacted(without_thinking(text))
+        if choice.finish_reason in _CUT_SHORT or len(text) > _MAX_REPLY:
+            text = whole_lines(text[:_MAX_REPLY])
         return text.strip()
 
     def describe(self, error: openai.APIStatusError) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from PIL import Image
 from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
 
 from signqa.agents.locating import Found, distinct
@@ -38,8 +39,9 @@ class OpenVocabulary:
         # A full stop parts one name from the next.
         labels = [[name.replace(".", " ") for name in names]]
         with self._one_at_a_time, torch.inference_mode():
+            image = Image.fromarray(picture.pixels)
             inputs = self._processor(
-                images=picture.image, text=labels, truncation=True, return_tensors="pt"
+                images=image, text=labels, truncation=True, return_tensors="pt"
             )
             [result] = self._processor.post_process_grounded_object_detection(
                 self._model(**inputs.to(self._device)),

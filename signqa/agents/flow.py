@@ -13,7 +13,8 @@ from signqa.agents.locating import Detector, Found, around, find_text, in_thousa
 from signqa.agents.pictures import Picture
 from signqa.agents.prompts import as_data
 from signqa.agents.replies import Attempt, Sought, read_attempt, read_sought
-from signqa.agents.voting import Ballot, normal_form, quoted_lines, tally
+from signqa.agents.voting import Ballot, normal_form, tally
+from signqa.answering.evidence import quoted_lines
 from signqa.answering.prediction import Prediction
 from signqa.errors import EndpointFailure
 from signqa.features import Features
@@ -61,7 +62,7 @@ class Inquiry:
     def _in_doubt(self, attempt: Attempt) -> bool:
         if attempt.answer is None:
             return True
-        number = re.match(r"\d+", normal_form(attempt.answer.split()[0]))
+        number = re.search(r"\d+", " ".join(map(normal_form, attempt.answer.split())))
         return bool(attempt.counting and self._detector and number and int(number[0]) > _EASY_COUNT)
 
     async def _attempt(self, agent: int) -> Attempt:

@@ -6,11 +6,12 @@ from itertools import starmap
 from typing import Protocol
 
 import cv2
-from rapidfuzz import fuzz
+from rapidfuzz import process
 
 from featurestore.records import REGIONS, Line, Reading
 from featurestore.regions import Regions
 from signqa.agents.pictures import Picture, Rectangle
+from signqa.answering.evidence import boxed
 from signqa.answering.prediction import Evidence
 from signqa.features import Features
 from signqa.text import canonical, strip_marks
@@ -30,8 +31,7 @@ class Found:
 
     def as_evidence(self, photo: Reading) -> Evidence:
         sides = (photo.width, photo.height) * 2
-        left, top, right, bottom = (round(x * s) for x, s in zip(self.box, sides, strict=True))
-        return Evidence(self.label, ((left, top), (right, top), (right, bottom), (left, bottom)))
+        return boxed(self.label, (x * side for x, side in zip(self.box, sides, strict=True)))
 
 
 class Detector(Protocol):
@@ -70,14 +70,10 @@ def distinct(found: Sequence[Found]) -> list[Found]:
 
 def find_text(photo: Reading, phrases: Sequence[str]) -> list[Found]:
     """The likeliest line for each phrase, whatever its marks."""
-    lines = [(_bare(line.text), line) for line in photo.lines]
-    found = []
-    for phrase in map(_bare, phrases if lines else ()):
-        scored = ((fuzz.WRatio(phrase, text), line) for text, line in lines)
-        score, line = max(scored, key=lambda pair: pair[0])
-        if score >= _SIMILAR_TEXT:
-            found.append(Found(line.text, around(line, photo), line.confidence))
-    return list(dict.fromkeys(found))
+    texts = [_bare(line.text) for line in photo.lines]
+    matches = (process.extractOne(_bare(x), texts, score_cutoff=_SIMILAR_TEXT) for x in phrases)
+    lines = dict.fromkeys(photo.lines[match[2]] for match in matches if match)
+    return [Found(line.text, around(line, photo), line.confidence) for line in lines]
 
 
 def around(line: Line, photo: Reading) -> Rectangle:

@@ -32,6 +32,17 @@ class Sought:
     texts: tuple[str, ...] = ()
 
 
+def without_thinking(text: str) -> str:
+    """Some chat templates open the tag themselves, and a reply that is cut may not close it."""
+    return text.rpartition("</think>")[2].partition("<think>")[0]
+
+
+def whole_lines(cut: str) -> str:
+    """Half a phone number is a wrong one, and lines without a tag are only a preamble."""
+    kept = cut.rpartition("\n")[0]
+    return kept if any(tag.search(kept) for tag in (_OUTCOME, _SECTION, _VERDICT)) else ""
+
+
 def read_attempt(text: str) -> Attempt:
     counting = bool(_NUMERIC.search(text))
     *before, rest = _OUTCOME.split(_HINT.sub("", text))

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from signqa.answering.prediction import Evidence, Prediction
+from signqa.answering.evidence import boxed
+from signqa.answering.prediction import Prediction
 from signqa.backends.graph import Array
 from signqa.captioning.inputs import Nodes
 from signqa.captioning.wording import END, join
@@ -35,9 +36,6 @@ def spell_out(decoded: Decoded, vocabulary: list[str], nodes: Nodes) -> Predicti
     texts = [vocabulary[token] if token < size else words.texts[token - size] for token in tokens]
     if tokens[0] < size:
         texts[0] = texts[0][:1].upper() + texts[0][1:]
-    evidence = []
-    for index in dict.fromkeys(token - size for token in tokens if token >= size):
-        left, top, right, bottom = map(round, words.boxes[index].tolist())
-        box = (left, top), (right, top), (right, bottom), (left, bottom)
-        evidence.append(Evidence(words.texts[index], box))
-    return Prediction(join(texts), float(np.exp(np.mean(chances))), tuple(evidence))
+    copied = dict.fromkeys(token - size for token in tokens if token >= size)
+    evidence = tuple(boxed(words.texts[index], words.boxes[index].tolist()) for index in copied)
+    return Prediction(join(texts), float(np.exp(np.mean(chances))), evidence)

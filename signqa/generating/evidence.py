@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from featurestore.records import Line
-from signqa.agents.voting import quoted_lines
 from signqa.answering.decoding import YES_NO
+from signqa.answering.evidence import quoted_lines
 from signqa.answering.prediction import Evidence
 from signqa.text import words
 

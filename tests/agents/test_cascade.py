@@ -10,6 +10,7 @@ import pytest
 from signqa.agents.cascade import Cascade
 from signqa.answerers import DeferredAnswerer, predict
 from signqa.answering.prediction import Prediction
+from signqa.pipeline import Pipeline
 from signqa.results import Answer
 from signqa.scoring.answers import WRONG
 from signqa.scoring.report import make_report
@@ -18,6 +19,7 @@ from signqa.scoring.trials import Case, Trial
 from signqa.tables.gold import GoldQuestion
 from tests.agents.scripted import Raw, each
 from tests.serving.harness import QUESTION, Server, assert_refused, in_base64
+from tests.tiny_vision import tiny_regions
 
 ALWAYS = ("retries = 0", "[cascade]", "threshold = 1")
 
@@ -66,6 +68,16 @@ def test_the_local_answerer_may_be_a_deferred_one(endpoint, remote, photo):
     cascade = Cascade(Local(), remote(), 0.5)
     assert [x.answer for x in predict(cascade, [(photo, "0.9"), (photo, "0.1")])] == ["gần", "xa"]
     assert cascade.needs["vit"] == "abc" and "file" in cascade.needs
+
+
+def test_a_confident_answer_waits_for_neither_regions_nor_the_endpoint(endpoint, sign, tmp_path):
+    config = endpoint.config(tmp_path / "a.toml", "cascade.threshold = 0")
+    with Pipeline(tmp_path / "store", answerer=config, regions=tiny_regions(tmp_path / "r")) as own:
+        cascade = own.answerer
+        [read] = own.features_stream([sign], cascade.needs)
+    assert "regions" not in read.arrays
+    [kept] = cascade.encode([(read.features, QUESTION)])
+    assert kept.answer == "0903 456 789" and cascade.submit(kept).result(0) == kept
 
 
 def test_evaluate_reports_the_graders_majority_and_the_escalations(endpoint, cli, sign, tmp_path):

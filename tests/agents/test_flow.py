@@ -4,6 +4,7 @@ import io
 import json
 import threading
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,8 +13,10 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
 from featurestore.regions import Regions
+from signqa import images
 from signqa.agents import prompts
 from signqa.agents.replies import Sought, read_attempt, read_sought, read_verdict
+from signqa.answerers import predict
 from signqa.errors import EndpointFailure, MissingFeatures
 from signqa.pipeline import Pipeline
 from tests.agents.scripted import FAILED, PATIENCE, Raw, completion, each
@@ -131,7 +134,7 @@ def test_refusals_are_not_taken_for_an_answer(endpoint, ask):
         ask()
 
 
-@pytest.mark.parametrize("first", [UNCOUNTED, "[Numeric Answer] 7", "[Numeric Answer] năm xe"])
+@pytest.mark.parametrize("first", [UNCOUNTED, "[Numeric Answer] 7", "[Numeric Answer] có năm xe"])
 def test_counting_goes_to_the_detector(endpoint, ask, street, first):
     endpoint.script = {"attempt": first, "parse": "[Objects] motorcycles . road"}
     found = ask(about=street)
@@ -207,12 +210,24 @@ def test_a_photo_leaves_upright_small_and_without_metadata(endpoint, ask, photo)
     exif, file = Image.Exif(), io.BytesIO()
     exif[ExifTags.Base.Orientation], exif[ExifTags.Base.Artist] = 6, "private"
     exif.get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSAreaInformation] = "private"
-    Image.new("RGB", (400, 200)).save(file, "JPEG", exif=exif, comment="private", xmp=b"private")
+    red = Image.new("RGB", (400, 200), "red")
+    red.save(file, "JPEG", exif=exif, comment="private", xmp=b"private")
     endpoint.script = {"attempt": FAILED, "parse": "", "describe": "", "reattempt": "a"}
     ask(ONE, "max_side = 100", about=replace(photo, file=file.getvalue()))
     sent = [call for call in endpoint.calls if call.file]
     assert [call.image.size for call in sent] == [(50, 100)] * 3
+    assert sent[0].image.getpixel((0, 0)) == pytest.approx((255, 0, 0), abs=5)
     assert not any(b"private" in call.file or call.image.getexif() for call in sent)
+
+
+def test_questions_in_progress_share_their_photo_s_pixels(endpoint, remote, photo, monkeypatch):
+    together, other = threading.Barrier(4, timeout=PATIENCE), io.BytesIO()
+    Image.new("RGB", (40, 20)).save(other, "PNG")
+    endpoint.script = {"attempt": lambda call: (together.wait(), str(call.image.width))[1]}
+    monkeypatch.setattr(images, "decode", decode := Mock(wraps=images.decode))
+    queries = [(photo, "gì?"), (replace(photo, file=other.getvalue()), "gì?")] * 2
+    assert [x.answer for x in predict(remote(ONE), queries)] == [str(photo.width), "40"] * 2
+    assert decode.call_count == 2
 
 
 def test_a_photo_without_its_file_is_refused(endpoint, ask, photo):
@@ -228,10 +243,13 @@ def test_a_photo_without_its_file_is_refused(endpoint, ask, photo):
         ("[answer]\n\nphở bò", "phở bò"),
         ("[Answer] Sorry, we are closed", "Sorry, we are closed"),
         ("<think>[Answer Failed]?</think>phở bò", "phở bò"),
+        ("[Answer Failed]? Không.</think>phở bò", "phở bò"),
         (completion([{"type": "text", "text": "[Answer] phở bò"}]), "phở bò"),
         (completion("[Answer] phở bò\nVì biển", "length"), "phở bò"),
         (completion("[Answer] 0903 45", "length"), "lần hai"),
         (completion("Dòng lớn nhất là tên.\n[Answer] Hoàng G", "length"), "lần hai"),
+        (completion("Biển ghi [mờ].\n[Answer] Hoàng G", "length"), "lần hai"),
+        (completion("[Answer] 0903 45", "content_filter"), "lần hai"),
         (completion(None), "lần hai"),
         ("phở " * 200, "lần hai"),
     ],

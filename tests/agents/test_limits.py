@@ -75,8 +75,8 @@ def test_retry_after_in_each_form():
 
 def test_a_slow_call_is_given_up_and_retried(endpoint, ask):
     endpoint.script = {"attempt": endpoint.hang}
-    with pytest.raises(EndpointFailure, match=r"no reply within 0\.2 s"):
-        ask(ONE, "timeout = 0.2", "retries = 1")
+    found = ask(ONE, "timeout = 0.2", "retries = 1", "cascade.threshold = 1")
+    assert found.details["calls"] == 2 and "no reply within 0.2 s" in found.details["fallback"]
 
 
 def test_the_deadline_keeps_the_votes_that_were_cast(endpoint, ask):
