@@ -56,7 +56,7 @@ def save_answerer(
     files = {
         GRAPH: to_onnx(quantised(model), traced, 1, relations=(2, 3)).SerializeToString(),
         TOKENIZER: inputs.tokenizer.to_str().encode(),
-        SYLLABLES: inputs.syllables.counts.model_dump_json().encode(),
+        SYLLABLES: inputs.syllables().counts.model_dump_json().encode(),
         CALIBRATION: b"{}",
     }
     items = [window.feed for window in windows]

@@ -1,8 +1,9 @@
 """Lays a question and a window of a photo's words out as the model's input, a position a word."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from rapidfuzz import fuzz, process
@@ -16,6 +17,7 @@ from signqa.backends.graph import Array
 from signqa.bundle import Bundle
 from signqa.language.colours import PALETTE
 from signqa.language.syllables import SYLLABLES, SyllableModel
+from signqa.lazy import Lazy
 from signqa.text import strip_marks
 
 TOKENIZER = "tokenizer.json"
@@ -49,19 +51,21 @@ class Window:
 
 
 class InputBuilder:
-    def __init__(self, tokenizer: Tokenizer, syllables: SyllableModel) -> None:
+    def __init__(self, tokenizer: Tokenizer, syllables: Callable[[], SyllableModel]) -> None:
+        """Only a question without diacritics calls for `syllables`."""
+
         @lru_cache(maxsize=65536)
         def pieces(word: str) -> tuple[int, ...]:
             return (*tokenizer.encode(word).ids, *[0] * PIECES)[:PIECES]
 
         self._pieces = pieces
         self.tokenizer = tokenizer
-        self.syllables = syllables
+        self.syllables = Lazy(syllables)
 
     @classmethod
     def load(cls, bundle: Bundle) -> "InputBuilder":
         tokenizer = Tokenizer.from_file(str(bundle.file(TOKENIZER)))
-        return cls(tokenizer, SyllableModel.load(bundle.file(SYLLABLES)))
+        return cls(tokenizer, partial(SyllableModel.parse, bundle.file(SYLLABLES).read_bytes()))
 
     def windows(self, context: Context, question: str) -> list[Window]:
         """Overlapping windows that cover every word; none for a question in another script."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from featurestore.records import Reading
 from signqa.backends.graph import Array
-from signqa.reading.order import sign_numbers
+from signqa.reading.order import gaps_between, heights_of, levelled, sign_numbers
 
 LINE_FEATURES, LINE_RELATIONS = 17, 8
 _SAME_PAINT = 60  # a distance in RGB
@@ -21,18 +21,16 @@ def describe_lines(reading: Reading) -> tuple[Array, Array]:
     if not (reading.width and count):
         return np.zeros((count, LINE_FEATURES)), relations
     boxes = np.array([line.box for line in reading.lines], float)
-    centres, low, high = boxes.mean(1), boxes.min(1), boxes.max(1)
-    heights = np.linalg.norm(boxes[:, 3] - boxes[:, 0], axis=1).clip(1)
+    centres, heights = boxes.mean(1), heights_of(boxes).clip(1)
     lengths = np.linalg.norm(boxes[:, 1] - boxes[:, 0], axis=1).clip(1)
-    signs = sign_numbers(boxes)
+    signs = sign_numbers(levelled(boxes))
     grounds = _distances([line.background_colour for line in reading.lines])
     inks = _distances([line.text_colour for line in reading.lines])
-    # Each pair's gap, across and down; it is negative where they overlap.
-    gaps = np.maximum(low[:, None] - high, low - high[:, None])
+    across, down = gaps_between(boxes)
     taller = np.maximum.outer(heights, heights)
     drop = centres[:, 1] - centres[:, None, 1]
     level = np.abs(drop) < heights / 2
-    touching = (gaps[..., 0] < 0) & (gaps[..., 1] < 0.7 * taller) & ~level
+    touching = (across < 0) & (down < 0.7 * taller) & ~level
     same_sign = signs == signs[:, None]
     same_style = (inks < _SAME_PAINT) & (np.minimum.outer(heights, heights) > 0.75 * taller)
     relations[2:] = [
@@ -54,7 +52,7 @@ def describe_lines(reading: Reading) -> tuple[Array, Array]:
         2 * heights / (same_sign * heights).max(1) - 1,
         2 * np.sqrt(areas / areas.max()) - 1,
         2 * (same_sign @ areas) / areas.sum() - 1,
-        np.tanh(gaps[before].max(1).clip(0) / taller[before]),
+        np.tanh(np.maximum(across[before], down[before]).clip(0) / taller[before]),
         np.tanh(np.log(heights / np.roll(heights, 1))),
         np.tanh(np.log(heights / np.roll(heights, -1))),
         level[before],
@@ -68,5 +66,5 @@ def describe_lines(reading: Reading) -> tuple[Array, Array]:
 
 
 def _distances(colours: list[tuple[int, int, int]]) -> Array:
-    points = np.array(colours, float)
-    return np.asarray(np.linalg.norm(points[:, None] - points, axis=2))
+    channels = np.array(colours, float).T
+    return np.asarray(np.sqrt(sum((own[:, None] - own) ** 2 for own in channels)))

@@ -1,6 +1,7 @@
 """Spells a question out in full, so that how it was typed does not change its answer."""
 
 import re
+from collections.abc import Callable
 from itertools import pairwise
 
 from signqa.answering.context import Context
@@ -26,7 +27,7 @@ _MAX_SPELLINGS = 8
 _ON_THE_SIGN = 1.2  # the log-odds in favour of a spelling that the photo shows
 
 
-def spell_out(question: str, context: Context, model: SyllableModel) -> list[str]:
+def spell_out(question: str, context: Context, model: Callable[[], SyllableModel]) -> list[str]:
     """The question's words. If it has no diacritics, they get the likeliest."""
     # People type the question mark or leave it out, and mean the same.
     text = canonical(question).rstrip(" ?.!")
@@ -34,7 +35,7 @@ def spell_out(question: str, context: Context, model: SyllableModel) -> list[str
     for short, full in _SHORT_FORMS:
         text = short.sub(full, text)
     typed = words(text)
-    return _restore_marks(typed, context, model) if is_bare else typed
+    return _restore_marks(typed, context, model()) if is_bare else typed
 
 
 def _restore_marks(typed: list[str], context: Context, model: SyllableModel) -> list[str]:

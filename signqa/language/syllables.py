@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Set
-from pathlib import Path
+from typing import Self
 
 from pydantic import BaseModel
 
@@ -32,8 +32,8 @@ class SyllableModel:
             self._spellings[strip_marks(syllable)].append(syllable)
 
     @classmethod
-    def load(cls, path: Path) -> "SyllableModel":
-        return cls(SyllableCounts.model_validate_json(path.read_bytes()))
+    def parse(cls, data: bytes) -> Self:
+        return cls(SyllableCounts.model_validate_json(data))
 
     def spellings(self, bare: str) -> list[str]:
         """The known syllables with these base letters, commonest first."""

@@ -14,15 +14,15 @@ def reading_order(quads: list[Array]) -> list[int]:
     if not quads:
         return []
     corners = np.array(quads)
-    level = _levelled(corners)
-    numbers = sign_numbers(corners)
-    signs = [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
+    level = levelled(corners)
+    numbers = sign_numbers(level)
+    signs = [np.flatnonzero(numbers == number) for number in sorted(set(numbers.tolist()))]
     # From the top, but signs at about one height go from the left.
     signs.sort(key=lambda sign: level[sign, :, 1].min() + 0.2 * level[sign, :, 0].min())
-    return [int(sign[index]) for sign in signs for index in _by_rows(_levelled(corners[sign]))]
+    return [int(sign[index]) for sign in signs for index in _by_rows(levelled(corners[sign]))]
 
 
-def _levelled(corners: Array) -> Array:
+def levelled(corners: Array) -> Array:
     """The quads, turned so that most of their text runs left to right."""
     along = corners[:, 1] - corners[:, 0]
     x, y = (along * np.linalg.norm(along, axis=1, keepdims=True)).sum(0)
@@ -31,28 +31,31 @@ def _levelled(corners: Array) -> Array:
     return np.asarray(corners @ turn)
 
 
-def _heights(corners: Array) -> Array:
+def heights_of(corners: Array) -> Array:
     return np.asarray(np.linalg.norm(corners[:, 3] - corners[:, 0], axis=1))
 
 
-def sign_numbers(corners: Array) -> Array:
-    """Lines share a number if one is close under the other, or close beside it."""
-    corners = _levelled(corners)
-    low, high, heights = corners.min(1), corners.max(1), _heights(corners)
-    gaps = np.maximum(low[:, None] - high, low - high[:, None])
-    across, down = gaps[..., 0], gaps[..., 1]
+def gaps_between(corners: Array) -> list[Array]:
+    """Each pair's gap across, and each pair's gap down. A gap is negative where they overlap."""
+    ends = zip(corners.min(1).T, corners.max(1).T, strict=True)
+    return [np.maximum(low[:, None] - high, low - high[:, None]) for low, high in ends]
+
+
+def sign_numbers(level: Array) -> Array:
+    """Levelled lines share a number if one is close under the other, or close beside it."""
+    heights, (across, down) = heights_of(level), gaps_between(level)
     smaller, larger = np.minimum.outer(heights, heights), np.maximum.outer(heights, heights)
     stacked = (across < 0) & (down < _MAX_GAP_DOWN * np.sqrt(smaller * larger))
     beside = (down < -smaller / 2) & (across < _MAX_GAP_ACROSS * smaller)
-    linked = stacked | beside | np.eye(len(corners), dtype=bool)
-    labels = np.arange(len(corners))
+    linked = stacked | beside | np.eye(len(level), dtype=bool)
+    labels = np.arange(len(level))
     while ((lowest := np.where(linked, labels, len(labels)).min(1)) != labels).any():
-        labels = lowest
+        labels = lowest[lowest]  # or a column of lines would take a round for each
     return labels
 
 
 def _by_rows(corners: Array) -> list[int]:
-    centres, heights = corners.mean(1), _heights(corners)
+    centres, heights = corners.mean(1), heights_of(corners)
     left, right = corners[..., 0].min(1), corners[..., 0].max(1)
 
     def same_row(a: int, b: int) -> bool:

@@ -70,7 +70,7 @@ class Reader:
         self._crop = crop
         self._plain = _Networks(files, runtime, features=False)
         self._tapped = _Networks(files, runtime, features=True)
-        self._syllables = Lazy(lambda: SyllableModel.load(files.file(SYLLABLES)))
+        self._syllables = Lazy(lambda: SyllableModel.parse(files.file(SYLLABLES).read_bytes()))
         self._pool = Lazy(lambda: photo_pool(runtime, "read"))
 
     def warm_up(self) -> None:

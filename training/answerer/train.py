@@ -47,7 +47,7 @@ def train_answerer(run: Run, sources: Sources, start: Path | None = None) -> boo
     else:
         model, tokenizer = load_pretrained()
         counts = count_in_questions(sources.questions(), random.Random(run.seed))
-        inputs = InputBuilder(tokenizer, SyllableModel(counts))
+        inputs = InputBuilder(tokenizer, lambda: SyllableModel(counts))
     # Most words are never seen in training, and must stay comparable with those that are.
     model.pieces.requires_grad_(False)
     new = ("features.", "kinds.", "ends.", "relate")
