@@ -1,13 +1,10 @@
 """An LMDB environment that threads share, whose map grows as needed."""
 
-import errno
-import fcntl
 import os
 import resource
-import shutil
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from time import perf_counter
 from typing import TypeVar
@@ -17,18 +14,16 @@ import lmdb.verify
 
 from featurestore import paging
 from featurestore.codec import FORMAT_VERSION
-from featurestore.errors import StoreBusy, StoreError, StoreFull, StoreMissing, UnsupportedFormat
+from featurestore.disk import DATA_FILE, FAULTS, explained, folder_lock, require_room, store_errors
+from featurestore.errors import StoreError, StoreMissing, UnsupportedFormat
 from featurestore.tables import Tables, View
 from featurestore.writer import Writer
 
 Result = TypeVar("Result")
 
-DATA_FILE = "data.mdb"
 INDEX_FOLDER = "search"  # made from the records, so compacting removes it
 INITIAL_MAP_SIZE = 1 << 30
 MAX_READERS = 1024
-_FAULTS = (lmdb.Error, lmdb.verify.VerifyError, OSError)
-_NEARLY_FULL = 1 << 18
 _MISS_SECONDS = 100e-6  # less than a large value takes from a disk
 _PREFETCHES = 256  # needless ones that cost as much as one miss without
 
@@ -69,7 +64,7 @@ class Database:
         self._read_lock = threading.Lock()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with ExitStack() as held:
-            held.enter_context(_folder_lock(folder, alone))
+            held.enter_context(folder_lock(folder, alone))
             require_room(folder)
             # With read-ahead, a random read that misses waits for a whole window of other records.
             self._read_ahead = scan or not paging.CAN_PREFETCH
@@ -172,9 +167,9 @@ class Database:
                         return action(txn)
             except (lmdb.MapFullError, lmdb.MapResizedError):
                 self._grow(map_size)
-            except _FAULTS as error:
+            except FAULTS as error:
                 if not (isinstance(error, lmdb.ReadersFullError) and self._env.reader_check()):
-                    raise _explained(self.folder, error) from error
+                    raise explained(self.folder, error) from error
 
     def _grow(self, too_small: int) -> None:
         with self._write_lock, self._read_lock, store_errors(self.folder):
@@ -205,62 +200,6 @@ class Database:
                 names = (name.encode() for name in Tables._fields)
                 return Tables(*(self._env.open_db(name, txn, create=is_new) for name in names))
         raise UnsupportedFormat(f"{self.folder} holds a database that is not a signqa store")
-
-
-@contextmanager
-def store_errors(folder: Path) -> Iterator[None]:
-    """Turns the faults of LMDB and the system into the store's own."""
-    try:
-        yield
-    except _FAULTS as error:
-        raise _explained(folder, error) from error
-
-
-def _explained(folder: Path, error: Exception) -> StoreError:
-    def says(*codes: int) -> bool:
-        return any(os.strerror(code) in str(error) for code in codes)
-
-    # LMDB reports a write that the disk cut short as an I/O error.
-    if says(errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or (says(errno.EIO) and _is_full(folder)):
-        return StoreFull(f"there is no room on the disk for the store in {folder}")
-    return StoreError(f"cannot use the store in {folder}: {error}")
-
-
-def _is_full(folder: Path) -> bool:
-    room = shutil.disk_usage(folder).free
-    largest_file, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
-    if largest_file != resource.RLIM_INFINITY and (folder / DATA_FILE).exists():
-        room = min(room, largest_file - (folder / DATA_FILE).stat().st_size)
-    return room < _NEARLY_FULL
-
-
-def require_room(folder: Path) -> None:
-    """LMDB maps a new lock file before it has blocks, and a full disk would then kill us."""
-    if not (folder / "lock.mdb").exists() and _is_full(folder):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-
-def sync_folder(folder: Path) -> None:
-    """Makes a rename in it durable."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-@contextmanager
-def _folder_lock(folder: Path, alone: bool) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            state = "in use: stop its users first" if alone else "being compacted: try again later"
-            raise StoreBusy(f"the store in {folder} is {state}") from error
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _identity(folder: Path) -> tuple[int, int]:

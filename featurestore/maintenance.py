@@ -9,14 +9,8 @@ from tempfile import TemporaryDirectory
 
 from featurestore.batch import Batch, KeptUpload, Record
 from featurestore.codec import unseal
-from featurestore.database import (
-    DATA_FILE,
-    INDEX_FOLDER,
-    Database,
-    connect,
-    store_errors,
-    sync_folder,
-)
+from featurestore.database import INDEX_FOLDER, Database, connect
+from featurestore.disk import DATA_FILE, store_errors, sync_folder
 from featurestore.errors import StoreError
 from featurestore.store import FeatureStore
 from featurestore.tables import View

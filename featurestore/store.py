@@ -11,7 +11,8 @@ from typing import Self, TypeVar
 from featurestore import codec
 from featurestore.batch import Batch
 from featurestore.codec import FORMAT_VERSION, Arrays, make_key
-from featurestore.database import DATA_FILE, Database, connect, store_errors
+from featurestore.database import Database, connect
+from featurestore.disk import DATA_FILE, store_errors
 from featurestore.errors import StoreError
 from featurestore.readings import Columns, Table, unpack_columns, unpack_reading, unpack_table
 from featurestore.records import CROP, OCR, Reading, Source

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from featurestore.database import sync_folder
+from featurestore.disk import sync_folder
 from featurestore.errors import DamagedRecord, StoreError
 from featurestore.shards.urls import local_path, locate, without_credentials
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import lmdb
 
-from featurestore.database import MAX_READERS, require_room, store_errors
+from featurestore.database import MAX_READERS
+from featurestore.disk import DATA_FILE, LOCK_FILE, require_room, store_errors
 
 # The rest is for the pages that a transaction copies, and for gaps between large values.
 _FILL = 0.7
@@ -22,12 +23,12 @@ class Cache:
     """
 
     def __init__(self, folder: Path, size: int) -> None:
-        self._size, self._file = size, folder / "data.mdb"
+        self._size, self._file = size, folder / DATA_FILE
         with store_errors(folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             require_room(folder)
             if self._file.exists() and self._file.stat().st_size > size:  # the bound was lowered
-                for name in ("data.mdb", "lock.mdb"):
+                for name in (DATA_FILE, LOCK_FILE):
                     (folder / name).unlink(missing_ok=True)
             self._env = lmdb.open(
                 str(folder),
