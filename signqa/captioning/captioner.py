@@ -8,7 +8,7 @@ import numpy as np
 
 from signqa.answering.prediction import Prediction
 from signqa.backends.graph import CORES, Array, open_session
-from signqa.bundle import Bundle
+from signqa.bundle import Bundle, read_spec
 from signqa.captioning.decoding import Decoded, greedy, spell_out
 from signqa.captioning.inputs import NodeBuilder, Nodes
 from signqa.captioning.language import word_states
@@ -35,7 +35,7 @@ class Captioner:
 
     def __init__(self, path: Path, runtime: Runtime = AUTO) -> None:
         bundle = Bundle("captioner", path)
-        self.spec = spec = Spec.model_validate_json(bundle.file(SPEC).read_bytes())
+        self.spec = spec = read_spec(Spec, bundle.file(SPEC))
         self.fingerprint = bundle.fingerprint({})
         self.needs: Needs = spec.needs
         stems = [ENCODER, DECODER, *([LANGUAGE] if spec.language_width else [])]

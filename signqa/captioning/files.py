@@ -1,12 +1,16 @@
 """Files of captions: ViTextCaps' layout, or the same rows as a list or as JSON Lines."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from featurestore.importing.names import plain_name
 from signqa.errors import BadQuestionFile, SignqaError
 from signqa.tables.question_files import json_values
+
+_NUMBER = re.compile(r"0*([0-9]+)\Z")
 
 
 def read_captions(path: Path) -> dict[str, list[str]]:
@@ -36,10 +40,16 @@ def read_references(path: Path) -> dict[str, list[str]]:
 
 def read_predictions(path: Path, names: Sequence[str]) -> list[str | None]:
     """Each photo's one caption. The file may name photos by path, as `signqa caption` does."""
-    found, by_stem = read_captions(path), defaultdict[str, list[str]](list)
-    for name, captions in found.items():
-        by_stem[Path(name).stem] += captions
-    chosen = [found.get(name) or by_stem[Path(name).stem] for name in names]
+    found = read_captions(path)
+    by_ending, by_number = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+    for image, captions in found.items():
+        parts = plain_name(image).split("/")
+        for start in range(len(parts)):
+            by_ending["/".join(parts[start:])] += captions
+        if number := _NUMBER.search(parts[-1]):
+            by_number[number[1]] += captions
+    plain = {name: plain_name(name) for name in names}
+    chosen = [found.get(x) or by_ending[plain[x]] or by_number[plain[x]] for x in names]
     for name, captions in zip(names, chosen, strict=True):
         if len(captions) > 1:
             raise SignqaError(f"{path} has {len(captions)} captions for {name}: give one a photo")

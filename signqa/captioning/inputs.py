@@ -31,15 +31,8 @@ class Nodes(NamedTuple):
 def copyable(photo: Features) -> Words:
     """The tallest words in their own order, without the punctuation around them."""
     words = Words.from_arrays(photo.arrays[WORDS])
-    kept = np.sort(np.argsort(words.boxes[:, 1] - words.boxes[:, 3], kind="stable")[:MAX_WORDS])
-    return replace(
-        words,
-        texts=[core(normalise(words.texts[index])) for index in kept],
-        boxes=words.boxes[kept],
-        scores=words.scores[kept],
-        det_features=words.det_features[kept],
-        rec_features=words.rec_features[kept],
-    )
+    words = words.take(_highest(words.boxes[:, 3] - words.boxes[:, 1], MAX_WORDS))
+    return replace(words, texts=[core(normalise(text)) for text in words.texts])
 
 
 @dataclass(frozen=True)
@@ -56,8 +49,8 @@ class NodeBuilder:
         if self.spec.region_width:
             regions = Regions.from_arrays(photo.arrays[REGIONS])
             features = _checked(regions.features, self.spec.region_width, REGIONS)
-            own = _placed("region", features, regions)
-            arrays |= {name: array[:MAX_REGIONS] for name, array in own.items()}
+            own, best = _placed("region", features, regions), _highest(regions.scores, MAX_REGIONS)
+            arrays |= {name: array[best] for name, array in own.items()}
         return Nodes(words, {name: _not_empty(array) for name, array in arrays.items()})
 
     def _word_arrays(self, words: Words) -> dict[str, Array]:
@@ -73,6 +66,11 @@ class NodeBuilder:
         if self.spec.phonology:
             arrays["word_sounds"] = sound_codes(words.texts)
         return arrays
+
+
+def _highest(values: Array, count: int) -> list[int]:
+    """The rows with the highest values, in their own order."""
+    return sorted(np.argsort(-values, kind="stable")[:count].tolist())
 
 
 def _placed(prefix: str, features: Array, found: Words | Regions) -> dict[str, Array]:

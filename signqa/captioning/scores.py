@@ -1,14 +1,13 @@
 """BLEU, ROUGE-L and CIDEr-D from the COCO caption toolkit, and METEOR from NLTK."""
 
-import re
 from collections.abc import Sequence
 from statistics import fmean
 from types import SimpleNamespace
 
-from signqa.text import canonical
+from signqa.scoring.tokens import word_tokens
+from signqa.text import normalise
 
 LIBRARIES = "nltk", "pycocoevalcap"
-_WORD = re.compile(r"[^\W_]+")
 # NLTK's stems and synonyms are English, and the synonyms would have to be downloaded.
 _EXACT = {"stemmer": SimpleNamespace(stem=str), "wordnet": SimpleNamespace(synsets=lambda _: [])}
 
@@ -48,7 +47,7 @@ def cider(captions: Sequence[str], references: Sequence[Sequence[str]]) -> float
 
 def _tokenised(captions: Sequence[str], references: Sequence[Sequence[str]]) -> tuple[Texts, Texts]:
     def spaced(text: str) -> str:
-        return " ".join(_WORD.findall(canonical(text)))
+        return " ".join(word_tokens(normalise(text)))
 
     wanted = {n: list(map(spaced, own)) for n, own in enumerate(references)}
     return wanted, {n: [spaced(caption)] for n, caption in enumerate(captions)}

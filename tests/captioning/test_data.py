@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from signqa.captioning.files import read_predictions, read_references
-from signqa.captioning.inputs import MAX_WORDS, NodeBuilder
+from signqa.captioning.inputs import MAX_REGIONS, MAX_WORDS, NodeBuilder
 from signqa.captioning.language import phrases_of
 from signqa.captioning.samples import sample_photo
 from signqa.captioning.scores import score_captions
@@ -71,6 +71,14 @@ def test_a_crowded_photo_keeps_its_tallest_words_and_odd_features_are_refused():
         NodeBuilder(Spec(vocabulary=[], word_width=8)).build(photo)
 
 
+def test_a_crowded_photo_keeps_its_best_regions_in_whatever_order_they_come():
+    spec = Spec(vocabulary=[], word_width=6, region_width=1)
+    photo = sample_photo(spec, np.random.default_rng(0), 1, 130)
+    regions = photo.arrays["regions"]
+    best = regions["features"][regions["scores"].argsort()[-MAX_REGIONS:], 0]
+    assert sorted(NodeBuilder(spec).build(photo).arrays["region_features"][:, 0]) == sorted(best)
+
+
 ROWS = [{"image_id": 7, "caption": "một"}, {"image_id": "7", "caption": "hai"}]
 
 
@@ -112,6 +120,13 @@ def test_predictions_are_matched_by_file_name(tmp_path):
     path.write_text(json.dumps(ROWS))
     with pytest.raises(SignqaError, match="2 captions for 7"):
         read_predictions(path, ["7"])
+
+
+def test_predictions_are_found_as_their_photos_are(tmp_path):
+    images = "p/a/1.jpg", "p/COCO_000042.jpg", unicodedata.normalize("NFD", "p/phở.jpg")
+    rows = [{"image": image, "caption": str(number)} for number, image in enumerate(images)]
+    (path := tmp_path / "found.json").write_text(json.dumps(rows))
+    assert read_predictions(path, ["a/1.jpg", "b/1.jpg", "42", "phở.jpg"]) == ["0", None, "1", "2"]
 
 
 def test_scores_are_those_worked_out_by_hand():
