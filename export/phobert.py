@@ -7,15 +7,14 @@ from transformers import AutoModel, AutoTokenizer, PhobertTokenizer
 
 from export.pretrained import load_config, load_model, loading
 from signqa.errors import SignqaError
-from signqa.language.phobert import PHOBERT, PieceSpec, PieceTokenizer
+from signqa.language.phobert import PieceSpec, PieceTokenizer
 
-__all__ = ["PHOBERT", "load_encoder", "load_weights"]
-
+PHOBERT = "vinai/phobert-base"  # MIT, where phobert-base-v2 is AGPL
 _HEADS = r"pooler|lm_head|cls\.|classifier|position_ids"
 _END, _CONTINUED = "</w>", "@@"
 
 
-def load_encoder(source: str = PHOBERT) -> tuple[Any, PieceTokenizer]:
+def load_encoder(source: str) -> tuple[Any, PieceTokenizer]:
     """A transformers model without its pooler, by hub name or folder."""
     config = load_config(source, "roberta", "xlm-roberta", "bert")
     # PhoBERT also ships a tokenizer.json, which `AutoTokenizer` may prefer to the original files.

@@ -7,20 +7,18 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from pydantic import ValidationError
 from safetensors.torch import save_file
 
 from export.captioning.model import CaptionModel
 from export.checkpoint_file import load_strictly, read_checkpoint
 from signqa.backends.graph import Array
-from signqa.bundle import Recipe
+from signqa.bundle import Recipe, read_spec
 from signqa.captioning.inputs import NodeBuilder
 from signqa.captioning.language import word_states
 from signqa.captioning.spec import SPEC, Spec
 from signqa.captioning.vectors import WordVectors
-from signqa.errors import SignqaError
+from signqa.errors import SignqaError, reason
 from signqa.language.phobert import PieceTokenizer
-from signqa.validation import first_fault
 
 _WEIGHTS, _RECIPE, _ENCODER = "captioner.safetensors", "recipe.json", "encoder"
 
@@ -72,14 +70,13 @@ class Trained:
     def load(cls, folder: Path) -> Self:
         if not (folder / SPEC).is_file() or not (folder / _WEIGHTS).is_file():
             raise SignqaError(f"{folder} holds no finished run of `signqa train hstfg|phonostfg`")
+        spec = read_spec(Spec, folder / SPEC)
         try:
-            spec = Spec.model_validate_json((folder / SPEC).read_bytes())
             recipe = json.loads((folder / _RECIPE).read_bytes())
             vectors = WordVectors.load(folder.joinpath) if spec.vector_width else None
             language = _load_language(folder) if spec.language_width else None
         except (ValueError, EOFError) as error:
-            cause = first_fault(error) if isinstance(error, ValidationError) else error
-            raise SignqaError(f"{folder} is damaged: {cause}") from error
+            raise SignqaError(f"{folder} is damaged: {reason(error)}") from error
         model = load_strictly(CaptionModel(spec), read_checkpoint(folder / _WEIGHTS), folder)
         return cls(model, recipe, vectors, language)
 

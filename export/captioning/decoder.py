@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from export.captioning.attention import MASKED, affinities, join_heads, split_heads
+from export.attention import MASKED, affinities, join_heads, split_heads
 from signqa.captioning.spec import Spec
 
 

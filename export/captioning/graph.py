@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from export.captioning.attention import affinities, join_heads, split_heads
+from export.attention import affinities, join_heads, split_heads
 from signqa.captioning.language import SOUNDS
 from signqa.captioning.spec import Spec
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from export.captioning.attention import MASKED
+from export.attention import MASKED
 from export.captioning.decoder import Memory, PointerDecoder
 from export.captioning.graph import GraphLayer, NodeSet
 from signqa.captioning.inputs import Nodes

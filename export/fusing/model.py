@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from export.attention import MASKED, affinities, join_heads, split_heads
 from signqa.fusing.inputs import FusingSpec
 
 _DROPOUT = 0.1
-_MASKED = -1e4  # within float16's range
 
 
 class CrossAttention(nn.Module):
@@ -29,10 +29,10 @@ class CrossAttention(nn.Module):
         # `chunk` and `unbind` would be exported as sequences, which only one back end runs.
         both, width = self.key_value(other), own.shape[-1]
         parts = self.query(own), both[..., :width], both[..., width:]
-        query, key, value = (x.unflatten(-1, (self.heads, -1)).transpose(1, 2) for x in parts)
-        scores = query @ key.transpose(2, 3) * query.shape[-1] ** -0.5
+        query, key, value = (split_heads(x, self.heads) for x in parts)
+        scores = affinities(query, key)
         weights = (scores if bias is None else scores + bias).softmax(-1)
-        own = own + self.out((weights @ value).transpose(1, 2).flatten(2))
+        own = own + self.out(join_heads(weights @ value))
         fused: Tensor = self.norm(own + self.feed(own))
         return fused
 
@@ -78,7 +78,7 @@ class FusingTransformer(nn.Module):
     def forward(self, ids: Tensor, layers: Tensor, labels: Tensor | None = None) -> Tensor:
         """Each answer's probability; or, given the right ones' numbers, the loss."""
         mask = (ids != self.pad).float()
-        bias = (1 - mask[:, None, None]) * _MASKED
+        bias = (1 - mask[:, None, None]) * MASKED
         text, image = self.text_states(ids, bias), layers.float()
         fused = [
             fusion(image[:, number], text[pair.text], mask, bias)

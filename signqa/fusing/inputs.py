@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, PositiveInt
 
 from featurestore.records import VIT
 from signqa.backends.graph import Array
+from signqa.bundle import read_spec
 from signqa.errors import BadSetting, MissingFeatures
 from signqa.features import Features
 from signqa.language.phobert import PieceTokenizer
@@ -44,8 +45,7 @@ class InputBuilder:
 
     @classmethod
     def load(cls, file: Callable[[str], Path]) -> Self:
-        spec = FusingSpec.model_validate_json(file(SPEC).read_bytes())
-        return cls(spec, PieceTokenizer.load(file))
+        return cls(read_spec(FusingSpec, file(SPEC)), PieceTokenizer.load(file))
 
     def files(self) -> dict[str, bytes]:
         return {SPEC: self.spec.model_dump_json().encode(), **self.tokenizer.files()}

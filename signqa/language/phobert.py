@@ -8,10 +8,10 @@ from typing import Self
 from pydantic import BaseModel
 from tokenizers import Tokenizer
 
+from signqa.bundle import read_spec
 from signqa.language.phobert_words import compounds
 from signqa.text import canonical
 
-PHOBERT = "vinai/phobert-base"  # MIT, where phobert-base-v2 is AGPL
 _TOKENIZER, _SPEC = "tokenizer.json", "pieces.json"
 # Numbers and addresses stay whole. Other punctuation stands alone, as in PhoBERT's training text.
 _TOKEN = re.compile(r"\w+(?:(?:[.@/'-]|(?<=\d)[,:](?=\d))\w+)*|\S")
@@ -39,7 +39,7 @@ class PieceTokenizer:
     @classmethod
     def load(cls, file: Callable[[str], Path]) -> Self:
         """`file` finds one of `files` by name, as `Bundle.file` does."""
-        spec = PieceSpec.model_validate_json(file(_SPEC).read_bytes())
+        spec = read_spec(PieceSpec, file(_SPEC))
         return cls(Tokenizer.from_str(file(_TOKENIZER).read_text("utf-8")), spec)
 
     def files(self) -> dict[str, bytes]:

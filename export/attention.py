@@ -1,4 +1,4 @@
-"""Multi-head attention, as the graph and the decoder both use it."""
+"""Multi-head attention, in steps that export to every back end."""
 
 import torch
 from torch import Tensor
