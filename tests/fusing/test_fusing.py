@@ -125,6 +125,16 @@ def test_a_run_does_not_resume_with_other_answers(folder, tmp_path):
         train_in(copy, copy / "run", "--encoder", folder / "phobert")
 
 
+def test_a_validation_file_without_questions_is_refused(folder, tmp_path):
+    (held := tmp_path / "held.jsonl").write_text('{"image": "0", "lines": ["phở"]}', "utf-8")
+    with pytest.raises(SignqaError, match=r"validation .* no questions"):
+        train_in(folder, tmp_path / "run", "--validation", held, "--images", folder)
+
+
+def test_the_bundle_does_not_tell_where_the_encoder_lay(folder):
+    assert str(folder) not in (folder / "mft" / "manifest.json").read_text()
+
+
 def test_export_refuses_a_wrong_folder_or_graph(folder, tmp_path, monkeypatch):
     import onnx
 

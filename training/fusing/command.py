@@ -21,7 +21,6 @@ from training.options import (
     Seed,
     Validation,
     check_folder,
-    need_extra,
     report,
 )
 
@@ -67,19 +66,19 @@ def mft(
     if settings.vision:
         check_layers([*map(layer_key, VisionEncoder(settings.vision).spec.layers or ())], layers)
     check_folder(output)
-    need_extra()
     from export.phobert import PHOBERT, load_encoder
     from training.fusing.train import Plan, train_fusing
     from training.loop import Hardware, Run
-    from training.stored import load_stored
+    from training.stored import find_labelled, with_features
 
     plan = Plan(encoder or PHOBERT, pairs, width, heads, batch, rate)
     text = load_encoder(plan.encoder)
     if max(pair.text for pair in layers) > (depth := text[0].config.num_hidden_layers):
         raise BadSetting(f"--pairs {pairs}: {plan.encoder} has only {depth} layers")
     with Pipeline.of(settings) as pipeline:
-        data = load_stored(gold, images, pipeline, [VIT])
-        unseen = load_stored(validation, images, pipeline, data.needs).photos if validation else []
+        known, held = (find_labelled(path, images, pipeline.store) for path in (gold, validation))
+        data = with_features(known, pipeline, [VIT])
+        unseen = with_features(held, pipeline, data.needs).photos
         run, hardware = (
             Run(output, seed, epochs, 0, minutes),
             Hardware(settings.device, mixed, micro_batch),

@@ -6,6 +6,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -58,8 +59,8 @@ def train_fusing(
 ) -> bool:
     """Returns whether the run is finished, in which case its folder holds the model."""
     examples, trials, pairs = _examples(data.photos), _examples(unseen), parse_pairs(plan.pairs)
-    if not examples:
-        raise SignqaError("the training file holds no questions")
+    if not examples or (unseen and not trials):
+        raise SignqaError(f"the {'validation' if examples else 'training'} file holds no questions")
     _, tokens, width = image_layers(data.photos[0].features(), pairs).shape
     answers = _answers(examples)
     spec = FusingSpec(
@@ -103,7 +104,9 @@ def train_fusing(
     optimiser = torch.optim.AdamW([x for x in model.parameters() if x.requires_grad], plan.rate)
     validate = exact_match if trials else None
     if finished := fit_batches(model, optimiser, draw, collate, run, hardware, one_cycle, validate):
-        Trained(model, inputs, Origin(needs={**data.needs}, recipe=run.recipe)).save(run.folder)
+        # A bundle may be shared, and should not tell where its trainer's files lay.
+        recipe = run.recipe | {"encoder": Path(plan.encoder).name}
+        Trained(model, inputs, Origin(needs={**data.needs}, recipe=recipe)).save(run.folder)
     return finished
 
 
