@@ -4,11 +4,11 @@ import re
 import shutil
 import subprocess
 import sys
+import unicodedata
 from pathlib import Path
 
 import pytest
 from PIL import Image
-from typer.testing import CliRunner
 
 from featurestore.batch import Batch
 from featurestore.records import Source
@@ -16,7 +16,7 @@ from featurestore.store import FeatureStore
 from signqa import Pipeline
 from signqa.answering.answerer import Answerer
 from signqa.answering.prediction import Evidence, Prediction
-from signqa.cli.main import app
+from signqa.cli.main import main
 from signqa.drawing import boxes as drawing
 
 PHONE, NAME = "Số điện thoại là gì?", "Quán tên gì?"
@@ -38,6 +38,21 @@ def stored(from_python, sign, tmp_path):
     shutil.copy(sign, tmp_path / "sign.jpg")
     (tmp_path / "cut.jpg").write_bytes(sign.read_bytes()[:5000])
     return tmp_path / "store" / "data.mdb"
+
+
+@pytest.fixture
+def in_process(tmp_path, monkeypatch, capsys):
+    """Like `cli`, without the wait for a new interpreter."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SIGNQA_STORE", "store")
+
+    def run(*args):
+        monkeypatch.setattr(sys, "argv", ["signqa", *map(str, args)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return subprocess.CompletedProcess(args, stopped.value.code, *capsys.readouterr())
+
+    return run
 
 
 def rows(result):
@@ -128,7 +143,8 @@ def test_evaluate_scores_what_ask_answers(cli, stored, from_python, tmp_path):
     [
         (["ask", "cut.jpg", PHONE, NAME], "truncated"),
         (["ask", __file__, PHONE], "not an image"),
-        (["ask", "missing.jpg", PHONE], "No such file"),
+        (["ask", "missing.jpg", PHONE], "No such file or directory$"),
+        (["ask", PHONE, "sign.jpg"], "the photo comes first"),
         (["ask", "ab" * 32, PHONE], "unknown image id"),
         (["ask", "new.png", PHONE, " "], "question is empty"),
         (["ask", "new.png", PHONE, "--reader", "."], "not a bundle"),
@@ -149,32 +165,47 @@ def test_evaluate_scores_what_ask_answers(cli, stored, from_python, tmp_path):
     ],
     ids=lambda value: value if isinstance(value, str) else value[0],
 )
-def test_bad_input_gives_one_line_and_changes_nothing(cli, stored, tmp_path, args, cause):
+def test_bad_input_gives_one_line_and_changes_nothing(in_process, stored, tmp_path, args, cause):
     Image.new("RGB", (32, 32)).save(tmp_path / "new.png")
     (tmp_path / "link.png").symlink_to("new.png")
     (tmp_path / "gold.csv").write_text("image,question,answer\nnew.png,ten gi?,pho")
     before = stored.read_bytes()
-    result = cli(*args)
+    result = in_process(*args)
     assert (result.returncode, result.stdout) == (1, "")
     assert re.fullmatch(f"signqa: .*{cause}.*\n", result.stderr)
     assert stored.read_bytes() == before
 
 
-def test_draw_outlines_the_evidence_of_every_answer(sign, stored, tmp_path, monkeypatch):
+def test_a_question_without_its_quotes_is_pointed_out(in_process, stored):
+    assert "3 questions" in in_process("ask", "sign.jpg", *NAME.split()).stderr
+    assert in_process("ask", "sign.jpg", NAME, "sđt").stderr == ""
+
+
+def test_a_name_is_found_as_macos_spells_it(in_process, stored, tmp_path):
+    (tmp_path / "sign.jpg").rename(tmp_path / unicodedata.normalize("NFD", "biển hiệu.jpg"))
+    assert in_process("ask", "biển hiệu.jpg", PHONE).stdout == "0903 456 789\n"
+    assert in_process("read", "biển hiệu.jpg").stdout.startswith("PHỞ BÒ\n")
+
+
+def test_registered_commands_are_listed_and_suggested(in_process):
+    assert re.search(r"^  serve +Answer.*^  train +Train", in_process("--help").stdout, re.M | re.S)
+    assert "Did you mean 'serve'" in in_process("srve").stderr
+
+
+def test_draw_outlines_the_evidence_of_every_answer(in_process, stored, tmp_path, monkeypatch):
     def a_line_each(self, queries):
         lines = (reading.lines[index] for index, (reading, _) in enumerate(queries))
         return [Prediction(line.text, 1.0, (Evidence(line.text, line.box),)) for line in lines]
 
     monkeypatch.setattr(Answerer, "answer", a_line_each)
-    args = ["ask", sign, PHONE, NAME, "--json", "--store", stored.parent]
-    result = CliRunner().invoke(app, [*map(str, args), "--draw", str(tmp_path / "out.png")])
+    result = in_process("ask", "sign.jpg", PHONE, NAME, "--json", "--draw", "out.png")
     with Image.open(tmp_path / "out.png") as drawn:
         corners = [drawn.getpixel(row["evidence"][0]["box"][0]) for row in rows(result)]
     assert corners == [drawing.COLOUR] * 2
 
 
-def test_read_draws_a_folder_into_a_folder(cli, sign, stored, tmp_path):
-    result = cli("read", ".", "--draw", "drawn", "--json")
+def test_read_draws_a_folder_into_a_folder(in_process, stored, tmp_path):
+    result = in_process("read", ".", "--draw", "drawn", "--json")
     (row,) = rows(result)
     assert (result.returncode, row["drawing"]) == (1, "drawn/sign.png")  # cut.jpg fails alone
     assert [path.name for path in (tmp_path / "drawn").iterdir()] == ["sign.png"]
@@ -191,7 +222,8 @@ def test_neither_torch_nor_ray_nor_the_users_modules_are_imported(cli, stored, t
     imported = set(re.findall(r"\| +(\w+)", result.stderr))
     assert result.returncode == 0
     assert "typer" in imported
-    assert not imported & {"torch", "ray", *(("numpy", "pydantic") if "--help" in args else ())}
+    unneeded = ("numpy", "pydantic", "rich") if "--help" in args else ("fontpkg",)
+    assert not imported & {"torch", "ray", *unneeded}
 
 
 # Python's own hooks would miss native code, such as ONNX Runtime's telemetry.

@@ -20,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    questions.ask,
+    photos.ask,
     photos.read,
     questions.answer,
     captions.caption,

@@ -1,4 +1,4 @@
-"""`signqa ask` and `signqa answer`."""
+"""`signqa answer`."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -8,58 +8,13 @@ from typing import Annotated
 import typer
 
 import signqa
-from signqa.batching import unwrap
 from signqa.cli import options
 from signqa.cli.output import print_error, print_json, with_progress
 from signqa.cli.store import open_store
-from signqa.errors import SignqaError
 from signqa.outputs import check_output
 from signqa.questions import check_question
 from signqa.settings import Settings
 from signqa.tables import answer_tables
-
-NO_ANSWER = "(the photo does not say)"
-
-
-@options.with_settings(*options.ANSWERING)
-def ask(
-    settings: Settings,
-    photo: Annotated[str, typer.Argument(metavar="PHOTO", help="A file, id or corpus name.")],
-    questions: Annotated[
-        list[str], typer.Argument(metavar="QUESTION...", help="Questions, each in quotes.")
-    ],
-    as_json: options.Json = False,
-    draw: Annotated[
-        Path | None,
-        typer.Option(metavar="OUT.png", help="Save the photo with the evidence and its text."),
-    ] = None,
-) -> None:
-    """Answer questions about a photo, a line for each."""
-    from signqa.drawing.boxes import save_drawing
-    from signqa.drawing.files import plan_drawings
-
-    for question in questions:
-        check_question(question)
-    drawings = plan_drawings([photo], draw) if draw else {}
-    with signqa.Pipeline.of(settings) as pipeline:
-        source = Path(photo) if draw else photo  # a corpus name has no pixels to draw on
-        outcomes = pipeline.ask_batch((source, question) for question in questions)
-    try:
-        answers = [unwrap(outcome) for outcome in outcomes]
-    except SignqaError as error:
-        print_error(photo, error)
-        raise typer.Exit(1) from error
-    if answers[0].stale_model and not as_json:
-        print_error(
-            photo, f"answered from the text of another reader, {answers[0].stale_model[:12]}"
-        )
-    for question, found in zip(questions, answers, strict=True):
-        if as_json:
-            print_json({"question": question, **found.to_json()})
-        else:
-            print(NO_ANSWER if found.answer is None else found.answer)
-    if draw:
-        save_drawing(photo, (item for found in answers for item in found.evidence), drawings[photo])
 
 
 @options.with_settings(*options.ANSWERING)
