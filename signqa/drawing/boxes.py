@@ -23,7 +23,8 @@ _SHORTEST_SIDE, _LONGEST_ENLARGED = 160, 4000
 def save_drawing(photo: photos.Photo, lines: Iterable[Line | Evidence], output: Path) -> None:
     image = draw(photo, lines)
     output.parent.mkdir(parents=True, exist_ok=True)
-    image.save(output)
+    # On a phone's photo, PNG's usual level takes three times as long to save a sixth of the bytes.
+    image.save(output, compress_level=1)
 
 
 def draw(

@@ -42,6 +42,7 @@ def place(
 def _covered(spot: Rectangle, others: Iterable[Rectangle]) -> int:
     return sum(
         max(0, min(spot.right, other.right) - max(spot.left, other.left))
-        * max(0, min(spot.bottom, other.bottom) - max(spot.top, other.top))
+        * (min(spot.bottom, other.bottom) - max(spot.top, other.top))
         for other in others
+        if other.top < spot.bottom and spot.top < other.bottom
     )
