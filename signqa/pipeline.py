@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import asdict, replace
+from os import PathLike
 from typing import Any, Self
 
 from featurestore.interface import PhotoStore
@@ -245,4 +246,7 @@ def _file_of(photo: PhotoInput) -> Photo | None:
 
 
 def _check_query(query: tuple[PhotoInput, str]) -> tuple[PhotoInput, str]:
-    return query[0], check_question(query[1])
+    photo, question = query
+    if not isinstance(photo, str | bytes | PathLike | Upload | Stored):
+        raise TypeError(f"a photo is a path, a file's bytes or an id, not {type(photo).__name__}")
+    return photo, check_question(question)

@@ -78,6 +78,8 @@ def test_a_photo_is_a_path_its_bytes_or_its_id(pipeline, sign):
     assert pipeline.read_batch(forms) == [replace(first, cached=True)] * 4
     with pytest.raises(UnknownImage):
         pipeline.lookup(str(sign))
+    with pytest.raises(TypeError, match="a photo is a path"):
+        pipeline.ask(Image.new("RGB", (9, 9)), QUESTIONS[0])
 
 
 def test_a_question_may_be_typed_in_any_unicode_form(pipeline, sign):
