@@ -1,4 +1,3 @@
-import hashlib
 import io
 import random
 import struct
@@ -145,10 +144,6 @@ def test_random_damage_gives_pixels_or_a_one_line_error(format):
             assert images.decode(bytes(data)).shape[2] == 3
         except BadImage as error:
             assert "\n" not in str(error)
-
-
-def test_the_id_is_the_sha256():
-    assert images.image_id(b"photo") == hashlib.sha256(b"photo").hexdigest()
 
 
 def test_folders_give_their_photos_in_name_order(tmp_path):

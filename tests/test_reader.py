@@ -20,6 +20,11 @@ def reader():
     return Reader()
 
 
+@pytest.fixture(scope="module")
+def cropper():
+    return Reader(crop=True)
+
+
 def render(text, margin=120, dotted=False):
     font = load_font("arimo")
     image = Image.new("RGB", (int(font.getlength(text)) + 2 * margin, 50 + 2 * margin), "white")
@@ -88,30 +93,30 @@ def test_stacked_letters_make_a_word(reader, word):
 
 
 @pytest.mark.parametrize("text", ["1", "7", "A", "&", "ở", "Q.1"])
-def test_a_tight_crop_of_a_character_or_two(text):
+def test_a_tight_crop_of_a_character_or_two(cropper, text):
     image = Image.fromarray(render(text))
     crop = np.asarray(image.crop(ImageOps.invert(image).getbbox()))
     padded = np.pad(crop, ((3, 3), (3, 3), (0, 0)), constant_values=255)
-    [read] = texts(Reader(crop=True).read([padded])[0])
+    [read] = texts(cropper.read([padded])[0])
     assert read.lower() == text.lower()  # alone, ở and Ở look the same
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 40000), (40000, 2), (300, 300)])
 @pytest.mark.parametrize("crop", [False, True])
-def test_a_blank_image_of_any_shape_has_no_lines(shape, crop):
-    assert Reader(crop=crop).read([np.full((*shape, 3), 200, np.uint8)])[0].lines == ()
+def test_a_blank_image_of_any_shape_has_no_lines(reader, cropper, shape, crop):
+    assert (cropper if crop else reader).read([np.full((*shape, 3), 200, np.uint8)])[0].lines == ()
 
 
-def test_a_very_long_line_is_not_squashed():
+def test_a_very_long_line_is_not_squashed(cropper):
     text = " - ".join([ADDRESS] * 6)
-    assert texts(Reader(crop=True).read([render(text, margin=6)])[0]) == [text]
+    assert texts(cropper.read([render(text, margin=6)])[0]) == [text]
 
 
-def test_crops_read_the_same_alone_and_together():
-    reader, words = Reader(crop=True), ["1234", "5678", "9012", "3456", "Nguyễn", ADDRESS]
+def test_crops_read_the_same_alone_and_together(cropper):
+    words = ["1234", "5678", "9012", "3456", "Nguyễn", ADDRESS]
     crops = [render(word, margin=6) for word in words]
-    together = reader.read(crops)
-    assert together == [reader.read([crop])[0] for crop in crops]
+    together = cropper.read(crops)
+    assert together == [cropper.read([crop])[0] for crop in crops]
     assert [texts(reading) for reading in together] == [[word] for word in words]
 
 
@@ -148,8 +153,8 @@ def test_a_sideways_photo_gives_the_upright_features(reader, sign):
     assert not np.allclose(upright["det_features"][0], upright["det_features"][-1], atol=0.3)
 
 
-def test_words_of_a_crop_and_of_nothing(reader):
-    [(_, arrays)] = Reader(crop=True).read_words([render("CƠM TẤM", margin=6)])
+def test_words_of_a_crop_and_of_nothing(reader, cropper):
+    [(_, arrays)] = cropper.read_words([render("CƠM TẤM", margin=6)])
     assert Words.from_arrays(arrays).texts == ["CƠM", "TẤM"]
     [(_, arrays)] = reader.read_words([np.zeros((40, 40, 3), np.uint8)])
     assert (arrays["det_features"].shape, arrays["rec_features"].shape) == ((0, 96), (0, 384))
