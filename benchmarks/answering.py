@@ -8,7 +8,7 @@ import argparse
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 import torch
@@ -20,6 +20,7 @@ from signqa.answering.context import context_of
 from signqa.answering.inputs import Window
 from signqa.batching import batches, unwrap
 from signqa.pipeline import QUESTION_BATCH, Pipeline
+from signqa.text import strip_marks
 
 TORCH_BATCH = 16
 
@@ -62,7 +63,10 @@ def main() -> None:
             }
             for name, (call, items, size) in engines.items()
         ]
-    report(rows)
+        bare = [(image_id, strip_marks(question)) for image_id, question in queries]
+        pairs = zip(pipeline.ask_batch(queries), pipeline.ask_batch(bare), strict=True)
+        kept = fmean(unwrap(marked).answer == unwrap(plain).answer for marked, plain in pairs)
+    report(rows, same_without_diacritics_percent=round(100 * kept, 1))
 
 
 if __name__ == "__main__":
