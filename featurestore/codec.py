@@ -72,6 +72,14 @@ def check_seal(key: bytes, value: bytes) -> None:
         raise damaged(key, "fails its checksum")
 
 
+def is_sealed(key: bytes, value: bytes) -> bool:
+    try:
+        check_seal(key, value)
+    except DamagedRecord:
+        return False
+    return True
+
+
 def check_seals(keys: Sequence[bytes], values: Sequence[bytes]) -> None:
     """For many short values, without a Python call for each."""
     bodies = map(itemgetter(slice(CHECKSUM_SIZE, None)), values)  # each is freed for the next

@@ -16,7 +16,7 @@ from featurestore.disk import DATA_FILE, store_errors
 from featurestore.errors import StoreError
 from featurestore.readings import Columns, Table, unpack_columns, unpack_reading, unpack_table
 from featurestore.records import CROP, OCR, Reading, Source
-from featurestore.tables import TIME, View, location_key, name_key
+from featurestore.tables import TIME, View, location_key
 from featurestore.verify import find_faults
 from featurestore.writer import Writer
 
@@ -107,15 +107,14 @@ class FeatureStore:
         models = reversed(self.models_of(image_id).items())
         return next((model for model, own in models if own == role), None)
 
-    def fingerprints(self, image_ids: Iterable[str]) -> list[set[str]]:
-        """Of each photo's records. A damaged reading counts as none, so that a job replaces it."""
-        photos = list(map(make_key, image_ids))
+    def missing(self, image_id: str, fingerprints: frozenset[str]) -> frozenset[str]:
+        """Those without a sound record of the photo, so that a job replaces a damaged one."""
 
-        def find(view: View) -> list[set[str]]:
-            roles = view.totals().roles
-            return [view.sound_fingerprints(photo, roles) for photo in photos]
+        def is_sound(key: bytes) -> bool:
+            record = self.database.large_record(key)
+            return record is not None and codec.is_sealed(key, record)
 
-        return self.database.read(find)
+        return frozenset(own for own in fingerprints if not is_sound(make_key(image_id, own)))
 
     def sources_at(self, locations: Iterable[str]) -> list[tuple[str, Source] | None]:
         """For each location, the photo that was last found there."""
@@ -128,18 +127,9 @@ class FeatureStore:
     def holds(self, image_id: str) -> bool:
         return bool(self.models_of(image_id) or self.sources_of(image_id))
 
-    def named(self, name: str) -> list[str]:
-        """The ids of the photos with that corpus name, or else of the one at that location."""
-        prefix = name_key(name)
-
-        def find(view: View) -> list[str]:
-            keys = view.suffixes(view.tables.by_name, prefix)
-            found = [item for item in map(view.sound_source, keys) if item]
-            if ids := {image_id for image_id, source in found if name_key(source.name) == prefix}:
-                return sorted(ids)
-            return [located[0]] if (located := view.sound_source(location_key(name))) else []
-
-        return self.database.read(find)
+    def named(self, *names: str) -> list[str]:
+        """The ids of the photos with such a corpus name, or else of the one at such a location."""
+        return self.database.read(lambda view: sorted(set().union(*map(view.named, names))))
 
     def upload_time(self, image_id: str) -> float | None:
         """When the photo was last uploaded, if its file is kept."""

@@ -2,8 +2,7 @@
 
 import struct
 import unicodedata
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from xxhash import xxh3_128_digest
 from featurestore import codec
 from featurestore.codec import ID_SIZE, PackedSource
 from featurestore.errors import DamagedRecord
-from featurestore.records import OCR, Source
+from featurestore.records import Source
 
 TOTALS = b"totals"
 SEQUENCE = struct.Struct(">Q")  # big-endian, so that keys sort as numbers
@@ -95,17 +94,6 @@ class View:
     def fingerprints(self, photo: bytes) -> set[str]:
         return {suffix.hex() for suffix in self.suffixes(self.tables.features, photo)}
 
-    def sound_fingerprints(self, photo: bytes, roles: Mapping[str, str]) -> set[str]:
-        """Less the damaged readings. Arrays are too large to check on the way."""
-        models = self.fingerprints(photo)
-        for model in [model for model in models if roles.get(model) == OCR]:
-            key = photo + bytes.fromhex(model)
-            try:
-                codec.check_seal(key, self.txn.get(key, b"", db=self.tables.features))
-            except DamagedRecord:
-                models.remove(model)
-        return models
-
     def photos(self, start: bytes = b"") -> Iterator[tuple[bytes, set[str]]]:
         """Each photo with its fingerprints."""
         photo, models = b"", set[str]()
@@ -125,9 +113,17 @@ class View:
 
     def sound_source(self, key: bytes) -> tuple[str, Source] | None:
         """A damaged source counts as none, so that the next job writes it anew."""
-        with suppress(DamagedRecord):
+        try:
             return self.source(key)
-        return None
+        except DamagedRecord:
+            return None
+
+    def named(self, name: str) -> set[str]:
+        prefix = name_key(name)
+        found = filter(None, map(self.sound_source, self.suffixes(self.tables.by_name, prefix)))
+        if ids := {image_id for image_id, source in found if name_key(source.name) == prefix}:
+            return ids
+        return {located[0]} if (located := self.sound_source(location_key(name))) else set()
 
     def sources_of(self, photo: bytes) -> list[Source]:
         found = map(self.sound_source, self.suffixes(self.tables.by_photo, photo))

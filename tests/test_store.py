@@ -55,11 +55,8 @@ def test_format_1_stays_readable(store, tmp_path):
 def test_features_belong_to_one_photo_and_model(store):
     assert store.get(photo(1), MODEL) == reading("PHO BO")
     assert store.get(photo(2), NEW_MODEL) is store.get_arrays(photo(2), REGIONS) is None
-    assert store.fingerprints(map(photo, (1, 9, 3))) == [
-        {MODEL, NEW_MODEL, REGIONS},
-        set(),
-        {CROP_MODEL},
-    ]
+    wanted = frozenset({MODEL, REGIONS})
+    assert [store.missing(photo(x), wanted) for x in (1, 2, 9)] == [set(), {REGIONS}, wanted]
     assert [store.newest(photo(number)) for number in (1, 2, 3)] == [NEW_MODEL, MODEL, None]
     assert stat.S_IMODE(store.path.stat().st_mode) == 0o700
 
@@ -159,7 +156,7 @@ def test_a_backfill_neither_revives_a_photo_nor_stops_its_expiry(store):
         batch.add_arrays(photo(number), REGIONS, ARRAYS, "regions")
     store.delete(photo(1))
     store.commit(batch, existing_only=True)
-    assert store.fingerprints([photo(1), photo(2)]) == [set(), {MODEL, REGIONS}]
+    assert [set(store.models_of(photo(x))) for x in (1, 2)] == [set(), {MODEL, REGIONS}]
     store.expire(101)
     assert list(store.image_ids()) == [photo(3)]
 

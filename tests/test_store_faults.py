@@ -197,6 +197,7 @@ def test_a_damaged_record_is_named_and_compacting_leaves_it_out(filled, cli):
         assert store.get(photo(1), MODEL)
         with pytest.raises(DamagedRecord):
             store.get(photo(0), MODEL)
+        assert store.missing(photo(0), frozenset({MODEL})) == {MODEL}
     for command in (["verify"], ["export", "out.jsonl"], ["compact"]):
         result = cli("store", *command)
         assert result.returncode == 1

@@ -44,7 +44,12 @@ def feature_files(source: Path) -> list[Path]:
     """A folder's files at any depth, in name order. Raises if there is none."""
     if source.is_dir():
         found: list[Path] = []
+        seen = set()
         for folder, folders, names in os.walk(source, onerror=_fail, followlinks=True):
+            if (real := os.path.realpath(folder)) in seen:  # a link may lead back up
+                folders.clear()
+                continue
+            seen.add(real)
             folders[:] = [name for name in folders if not name.startswith(".")]
             found += (Path(folder, name) for name in names if not name.startswith("."))
     else:

@@ -42,7 +42,7 @@ class Filer:
     ) -> None:
         self._store, self._fingerprints = store, fingerprints
         self._label, self._overwrite = label, overwrite
-        self._batch = Batch()
+        self._batch, self._bytes = Batch(), 0
         self._waiting: set[str] = set()  # the batch's locations and ids
         self._superseded: list[str] = []
 
@@ -55,7 +55,7 @@ class Filer:
     ) -> str:
         """Gives the photo's id. Raises `BadFeatureFile`, and then files nothing."""
         location = import_location(name)
-        if location in self._waiting or self._batch.nbytes > _BATCH_BYTES:
+        if location in self._waiting or self._bytes > _BATCH_BYTES:
             self.flush()
         # The id of a photo that is known only by its name.
         stand_in = hashlib.sha256(text_bytes(location)).hexdigest()
@@ -81,14 +81,17 @@ class Filer:
                     "this is another photo, or --label if these are another model's"
                 )
 
+        part = Batch()
         for fingerprint, own in (again | new).items():
-            self._batch.add_arrays(image_id, fingerprint, own.to_arrays(), own.role)
+            part.add_arrays(image_id, fingerprint, own.to_arrays(), own.role)
             if isinstance(own.features, Words) and own.reading:
-                self._batch.add_reading(image_id, own.reading, in_lines(own.features))
+                part.add_reading(image_id, own.reading, in_lines(own.features))
         # A second name would make `signqa answer --question` list the photo twice.
         names = [source.name for source in self._store.sources_of(image_id)]
         shown = [*names, original.name if original else plain_name(name)][0]
-        self._batch.add_source(image_id, Source(shown, location, ""))
+        part.add_source(image_id, Source(shown, location, ""))
+        self._batch.extend(part)
+        self._bytes += part.nbytes
         self._waiting |= {location, image_id}
         self._superseded += [stand_in] if moved else []
         return image_id
@@ -97,14 +100,12 @@ class Filer:
         self._store.commit(self._batch)
         if self._superseded:
             self._store.delete(*self._superseded)
-        self._batch, self._waiting, self._superseded = Batch(), set(), []
+        self._batch, self._bytes, self._waiting, self._superseded = Batch(), 0, set(), []
 
     def _identify(self, name: str, stand_in: str, original: Original | None) -> str:
         if is_image_id(name):
             return name.lower()
-        known = {
-            own for x in (import_location(name), *spellings(name)) for own in self._store.named(x)
-        }
+        known = set(self._store.named(import_location(name), *spellings(name)))
         known = known - {stand_in} | ({original.image_id} if original else set())
         if len(known) > 1:
             raise BadFeatureFile(f"{len(known)} different photos are named {name}: pass --prefix")

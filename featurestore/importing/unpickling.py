@@ -18,6 +18,7 @@ from numpy.lib import format as npy
 from featurestore.importing.found import BadFeatureFile
 
 _TYPE = re.compile(r"[biufSUO][0-9]+")
+_FLOATS = re.compile(rb"(?:G.{8})*+", re.DOTALL)  # a run of pickled floats
 _BFLOAT = "bfloat16"
 _STORAGES = {
     "Float": "<f4",
@@ -119,13 +120,13 @@ _ALLOWED: dict[str, Callable[..., Any]] = {
 class _Unpickler(pickle.Unpickler):
     def __init__(self, file: io.BytesIO) -> None:
         # `pickle` would reserve whatever lengths and slots a damaged file asks for.
-        start = file.tell()
+        start, data = file.tell(), file.getvalue()
         for count, (code, argument, _) in enumerate(pickletools.genops(file)):
             if code.name.endswith("PUT") and int(argument or 0) > count + 1:
                 raise ValueError(argument)
-        end = file.tell()
-        file.seek(start)
-        super().__init__(io.BytesIO(file.read(end - start)))
+            if code.name == "BINFLOAT" and (run := _FLOATS.match(data, file.tell())):
+                file.seek(run.end())  # features may be lists, and each step here is slow
+        super().__init__(io.BytesIO(data[start : file.tell()]))
 
     def find_class(self, module: str, name: str) -> Any:
         if module == "torch" and (kind := _STORAGES.get(name.removesuffix("Storage"))):
@@ -155,6 +156,9 @@ def _plain(root: Any) -> Any:
             return (
                 value.value if value.value.dtype.kind in "biuf" else convert(value.value.tolist())
             )
+        if isinstance(value, list) and set(map(type, value)) == {float}:
+            spent += len(value)
+            return value
         if isinstance(value, dict):
             return {key: convert(item) for key, item in value.items()}
         return list(map(convert, value)) if isinstance(value, list | tuple) else value

@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 from featurestore.batch import Batch
@@ -25,13 +25,10 @@ _PAGE = 1024
 
 
 class ShardStore:
-    """Thread-safe. It knows the shards that were there on opening, and those that it commits.
+    """Thread-safe. It knows the shards that were there on opening, and those that it commits."""
 
-    A deleted photo counts as having the `wanted` fingerprints, so that no job reads it again.
-    """
-
-    def __init__(self, url: str, create: bool = True, wanted: Collection[str] = ()) -> None:
-        self._folder, self._wanted = ShardFolder(url, create), wanted
+    def __init__(self, url: str, create: bool = True) -> None:
+        self._folder = ShardFolder(url, create)
         self._lock = threading.Lock()
         # A nameless database spills to a file that goes with the process, however that ends.
         self._index = sqlite3.connect("", check_same_thread=False)
@@ -47,17 +44,17 @@ class ShardStore:
     def sources_at(self, locations: Iterable[str]) -> list[tuple[str, Source] | None]:
         return [next(iter(self._sources("location", place)), None) for place in locations]
 
-    def fingerprints(self, image_ids: Iterable[str]) -> list[set[str]]:
-        query = "SELECT fingerprint FROM features WHERE id = ?"
-        return [
-            set(self._wanted)
-            if image_id in self._folder.deleted
-            else {row[0] for row in self._select(query, image_id)}
-            for image_id in image_ids
-        ]
+    def missing(self, image_id: str, fingerprints: frozenset[str]) -> frozenset[str]:
+        """A deleted photo lacks none, so that no job reads it again."""
+        if image_id in self._folder.deleted:
+            return frozenset()
+        rows = self._select("SELECT fingerprint FROM features WHERE id = ?", image_id)
+        return fingerprints.difference(row[0] for row in rows)
 
     def named(self, name: str) -> list[str]:
-        """As `FeatureStore.named`. It scans all names."""
+        """As `FeatureStore.named`."""
+        with self._lock:  # not on opening, as a job never asks
+            self._index.execute("CREATE INDEX IF NOT EXISTS sources_by_name ON sources (name)")
         for column, value in ("name", unicodedata.normalize("NFC", name)), ("location", name):
             if ids := {own for own, _ in self._sources(column, value)} - self._folder.deleted:
                 return sorted(ids)
@@ -73,12 +70,12 @@ class ShardStore:
             self._folder.bucket.bury(image_id, time.time_ns())
         return bool(image_ids)
 
-    def lacking(self, fingerprints: Collection[str]) -> Iterator[Lacking]:
+    def lacking(self, fingerprints: frozenset[str]) -> Iterator[Lacking]:
         query = f"SELECT DISTINCT id FROM features WHERE id > ? ORDER BY id LIMIT {_PAGE}"
         page = [""]
         while page := [row[0] for row in self._select(query, page[-1])]:
-            for image_id, present in zip(page, self.fingerprints(page), strict=True):
-                if missing := frozenset(fingerprints) - present:
+            for image_id in page:
+                if missing := self.missing(image_id, fingerprints):
                     sources = tuple(source for _, source in self._sources("id", image_id))
                     yield Lacking(image_id, missing, False, sources)
 

@@ -46,7 +46,7 @@ def precompute(
     if (first := next(entries, None)) is None and corpus is not None:
         raise SignqaError(f"there are no photos in {', '.join(given)}")
     counts = Counts()
-    with _open_store(store, corpus is not None, fingerprints) as opened:
+    with _open_store(store, corpus is not None) as opened:
         backfill = Backfill(opened, fingerprints)
         if first is None:
             found, sizes = backfill.scan(), backfill.counts()
@@ -69,7 +69,7 @@ def precompute(
     return counts
 
 
-def _open_store(store: StrPath | None, create: bool, wanted: frozenset[str]) -> Store:
+def _open_store(store: StrPath | None, create: bool) -> Store:
     if isinstance(store, str) and is_url(store):
-        return ShardStore(store, create, wanted)
+        return ShardStore(store, create)
     return FeatureStore(Settings.resolve(store).store, create)

@@ -111,7 +111,7 @@ class Ledger:
             if item.image_id in self._in_flight:
                 self._in_flight[item.image_id].append((item.location, item.source))
                 return None
-            if missing := self._fingerprints - self._store.fingerprints([item.image_id])[0]:
+            if missing := self._store.missing(item.image_id, self._fingerprints):
                 self._in_flight[item.image_id] = [(item.location, item.source)]
                 return Work(item.image_id, missing, item.data)
         self._record(item.image_id, item.source)

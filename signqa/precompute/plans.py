@@ -73,7 +73,7 @@ class Corpus:
         [known] = self._store.sources_at([entry.location])
         if known and known[1].stamp == stamp:
             image_id, recorded = known
-            if self._fingerprints <= self._store.fingerprints([image_id])[0]:
+            if not self._store.missing(image_id, self._fingerprints):
                 return Unchanged(image_id, None if recorded == source else source)
         return source
 
@@ -130,7 +130,7 @@ class Backfill:
 
     def _wanted(self, entry: Entry) -> str | None:
         [known] = self._store.sources_at([entry.location])
-        if known and not self._fingerprints <= self._store.fingerprints([known[0]])[0]:
+        if known and self._store.missing(known[0], self._fingerprints):
             return known[0]
         return None
 

@@ -87,6 +87,7 @@ def as_tensors(content):
         files.words(width=np.int64(SIZE[0]), height=np.int64(SIZE[1])),
         files.words(boxes=files.WORD_BOXES.tolist(), width=SIZE[0], height=SIZE[1]),
         as_tensors(files.words(weight=SIZE[0], height=SIZE[1])),
+        {key: np.asarray(own).tolist() for key, own in files.words(width=800, height=400).items()},
         files.keyed_words(),
     ],
 )
@@ -228,6 +229,7 @@ def test_bad_files_are_named_and_the_rest_are_kept(run, tmp_path):
     (folder / "b-cut.npy").write_bytes(cut)
     (folder / "c.tsv").write_text(files.tsv_row("x") + files.tsv_row("y")[:-9] + "\n")
     (folder / "d.tsv").write_text("image\tquestion\n" * 50)
+    (folder / "loop").symlink_to(folder)
     result = run("store", "import", folder)
     causes = [*contents, "cut short", "c.tsv: line 2", "not VinVL's TSV"]
     assert all(x in line for x, line in zip(causes, result.stderr.splitlines(), strict=True))

@@ -105,7 +105,7 @@ def test_a_file_cannot_reach_past_its_own_bytes():
         with pytest.raises(BadFeatureFile):
             read_npy(saved({"x": content}))
     with pytest.raises(BadFeatureFile, match="damaged"):
-        read_npy(with_pickle(b"\x80\x03Nr\xff\xff\xff\x7f."))  # the two billionth slot
+        read_npy(with_pickle(b"\x80\x03" + b"G12345678" * 3 + b"r\xff\xff\xff\x7f."))  # a far slot
 
 
 @given(st.data())
