@@ -3,17 +3,23 @@
 import base64
 import json
 from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from featurestore.codec import make_key, unpack_arrays
 from featurestore.readings import Columns, is_reading, unpack_columns
 from featurestore.store import FeatureStore
 from featurestore.verify import noting_damage
 
+if TYPE_CHECKING:
+    from pyarrow import RecordBatch
+
 Row = dict[str, Any]
 
 _GROUP_ROWS, _GROUP_BYTES = 16384, 64 << 20
+# Rows turn into columns this many at a time: more would keep the garbage collector busy.
+_CHUNK_ROWS = 32
 
 
 def rows(
@@ -24,9 +30,8 @@ def rows(
         sources = store.sources_of(image_id)
         for model, role in store.models_of(image_id).items():
             key = make_key(image_id, model)
-            if (roles and role not in roles) or (
-                record := store.database.large_record(key)
-            ) is None:
+            record = None if roles and role not in roles else store.database.large_record(key)
+            if record is None:
                 continue
             with noting_damage(damaged):
                 yield {
@@ -63,11 +68,12 @@ def write_parquet(table: Iterable[Row], path: Path) -> int:
         | {"model": text, "role": text, "width": pa.int32(), "height": pa.int32()}
         | {"lines": pa.list_(pa.struct(line)), "arrays": pa.list_(pa.struct(array))}
     )
-    count = 0
+    source, count = iter(table), 0
+    chunks = iter(lambda: list(islice(source, _CHUNK_ROWS)), [])
     with path.open("wb") as file, ParquetWriter(file, schema, compression="zstd") as writer:
-        for group in _groups(table):
-            writer.write_table(pa.Table.from_pylist(group, schema))
-            count += len(group)
+        for group in _groups(pa.RecordBatch.from_pylist(chunk, schema) for chunk in chunks):
+            writer.write_table(pa.Table.from_batches(group))
+            count += sum(map(len, group))
     return count
 
 
@@ -97,12 +103,12 @@ def _lines(columns: Columns) -> list[Row]:
     ]
 
 
-def _groups(table: Iterable[Row]) -> Iterator[list[Row]]:
+def _groups(chunks: Iterable["RecordBatch"]) -> Iterator[list["RecordBatch"]]:
     group, size = [], 0
-    for row in table:
-        group.append(row)
-        size += sum(len(array["data"]) for array in row.get("arrays", ()))
-        if len(group) >= _GROUP_ROWS or size >= _GROUP_BYTES:
+    for chunk in chunks:
+        group.append(chunk)
+        size += chunk.get_total_buffer_size()
+        if len(group) * _CHUNK_ROWS >= _GROUP_ROWS or size >= _GROUP_BYTES:
             yield group
             group, size = [], 0
     if group:
