@@ -1,7 +1,7 @@
 """Merging and compacting whole stores. Each works on one snapshot."""
 
 import shutil
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +12,7 @@ from featurestore.codec import unseal
 from featurestore.database import INDEX_FOLDER, Database, connect
 from featurestore.disk import DATA_FILE, store_errors, sync_folder
 from featurestore.errors import StoreError
+from featurestore.shards.folder import ShardFolder
 from featurestore.store import FeatureStore
 from featurestore.tables import View
 from featurestore.verify import noting_damage
@@ -31,11 +32,34 @@ class Copied:
     damaged: list[str] = field(default_factory=list)
 
 
-def merge(source: FeatureStore, target: FeatureStore, progress: Progress = None) -> Copied:
-    """Adds everything in `source` to `target`. Running it again changes nothing."""
-    if source.database is target.database:
-        raise StoreError(f"cannot merge the store in {source.path} into itself")
-    return _copy(source.database, target, None, progress)
+def merge(
+    sources: Sequence[FeatureStore | ShardFolder], target: FeatureStore, progress: Progress = None
+) -> Copied:
+    """Adds everything in `sources` to `target`. Running it again changes nothing.
+
+    `images` counts the new photos, and `dropped` those that the shards' tombstones removed.
+    """
+    if any(x.database is target.database for x in sources if isinstance(x, FeatureStore)):
+        raise StoreError(f"cannot merge the store in {target.path} into itself")
+    merged, before, deleted = Copied(), target.stats().images, set[str]()
+
+    def sound(folder: ShardFolder) -> Iterator[Batch]:
+        with noting_damage(merged.damaged):
+            yield from folder.batches()
+
+    for source in sources:
+        if isinstance(source, FeatureStore):
+            faults = _copy(source.database, target, None, progress).damaged
+            merged.damaged += (f"{source.path}: {fault}" for fault in faults)
+        else:
+            _commit_in_bulk(sound(source), target, progress)
+            deleted |= source.deleted
+    merged.images = target.stats().images - before
+    # Last, as any source may have brought such a photo. An upload is here for a reason of its own.
+    gone = [own for own in deleted if target.holds(own) and target.upload_time(own) is None]
+    target.delete(*gone)
+    merged.dropped = len(gone)
+    return merged
 
 
 def back_up(
@@ -95,21 +119,27 @@ def _copy(
     source: Database, target: FeatureStore, current: Collection[str] | None, progress: Progress
 ) -> Copied:
     def copy(view: View) -> Copied:
-        copied, batch, size = Copied(), Batch(), 0
+        copied = Copied()
         # The order of models decides whose old features answer, so it has to survive the copy.
         target.database.write(lambda writer: writer.introduce(view.totals().roles))
-        for part in _contents(view, copied, current):
-            batch.extend(part)
-            size += part.nbytes
-            if progress and part.records:
-                progress(1)
-            if len(batch) >= _BATCH_ITEMS or size >= _BATCH_BYTES:
-                target.commit(batch)
-                batch, size = Batch(), 0
-        target.commit(batch)
+        _commit_in_bulk(_contents(view, copied, current), target, progress)
         return copied
 
     return source.read(copy)
+
+
+def _commit_in_bulk(parts: Iterable[Batch], target: FeatureStore, progress: Progress) -> None:
+    """A commit for each part would spend most of the time waiting for the disk."""
+    batch, size = Batch(), 0
+    for part in parts:
+        batch.extend(part)
+        size += part.nbytes
+        if progress and part.records:
+            progress(len({record.image_id for record in part.records}))
+        if len(batch) >= _BATCH_ITEMS or size >= _BATCH_BYTES:
+            target.commit(batch)
+            batch, size = Batch(), 0
+    target.commit(batch)
 
 
 def _contents(view: View, copied: Copied, current: Collection[str] | None) -> Iterator[Batch]:

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from pyarrow import parquet
 
-from featurestore.maintenance import back_up
+from featurestore.batch import Batch
+from featurestore.maintenance import back_up, merge
 from featurestore.shards.folder import ShardFolder
 from featurestore.store import FeatureStore
 from signqa import Pipeline
@@ -64,6 +65,7 @@ def test_compacting_erases_a_deleted_photo_from_every_file(path, cli):
         kept = {key: value for key, value in contents(store).items() if key != photo(7)}
     result = cli("store", "delete", "quuxfrob.jpg", "nothing.jpg", photo(8))
     assert (result.returncode, len(result.stderr.splitlines())) == (1, 2)
+    assert "merge adds a photo again" in result.stdout
     traces = b"xyzzyplugh", b"quuxfrob", bytes.fromhex(photo(7)), photo(7).encode()
     assert b"xyzzyplugh" in every_byte(path)
     assert cli("store", "compact").returncode == 0
@@ -88,7 +90,7 @@ def test_dropping_old_features_spares_a_photos_last_ones(path, cli, tmp_path):
             store.put({photo(4): reading("a")}, model)
     assert "2 old records dropped" in cli("store", "compact", "--drop-old").stdout
     with FeatureStore(path) as store:
-        assert store.fingerprints(map(photo, (1, 2, 3, 4))) == [
+        assert [set(store.models_of(photo(x))) for x in (1, 2, 3, 4)] == [
             {NEW_MODEL, REGIONS},
             {MODEL},
             {CROP_MODEL},
@@ -101,7 +103,7 @@ def test_a_damaged_new_record_does_not_cost_the_old_one(path, tmp_path):
     file.write_bytes(file.read_bytes().replace(b"0903 456", b"0903 457"))
     assert len(back_up(path, tmp_path / "copy", current=[NEW_MODEL]).damaged) == 1
     with FeatureStore(tmp_path / "copy") as copy:
-        assert copy.fingerprints([photo(1)]) == [{MODEL, REGIONS}]
+        assert copy.models_of(photo(1)).keys() == {MODEL, REGIONS}
 
 
 def test_merge_joins_stores_and_shards(path, cli, tmp_path):
@@ -119,6 +121,19 @@ def test_merge_joins_stores_and_shards(path, cli, tmp_path):
         assert store.kept_photo(photo(4)) == batch.uploads[1].data
         store.expire(1000)
         assert set(store.image_ids()) == set(map(photo, (1, 2, 3)))
+
+
+def test_tombstones_outrank_every_source_of_a_merge_despite_damage(path, tmp_path):
+    folder = ShardFolder(url := (tmp_path / "bucket").as_uri(), create=True)
+    for number in (5, 6):
+        folder.publish(Batch(upload(number, time=0).records))
+    min(tmp_path.glob("bucket/shards/*")).write_bytes(b"damaged")
+    for number in (1, 2):
+        folder.bucket.bury(photo(number), 1)
+    with FeatureStore(path) as later, FeatureStore(tmp_path / "new") as target:
+        merged = merge([ShardFolder(url, create=False), later], target)
+        assert set(target.image_ids()) == set(map(photo, (2, 3, 6)))  # 2 is an upload
+    assert (merged.dropped, len(merged.damaged)) == (1, 1)
 
 
 @pytest.mark.parametrize("name", ["out.parquet", "out.jsonl"])
@@ -148,6 +163,7 @@ def test_export_has_a_row_per_photo_and_model(path, cli, tmp_path, name):
         ("store merge store typo --store new", "no store in"),
         ("store compact -o store", "not empty"),
         ("store compact -o s3://bucket/backup", "local folder"),
+        ("store compact --store file:///none --drop-old", "need a local store"),
         ("store export out.csv", "must end in"),
         ("store export out.jsonl --features vit", "no vit features; it has crop, ocr, regions"),
         ("store stats --store s3://bucket/store", "store merge URL"),

@@ -29,6 +29,12 @@ def shard_name(folder: str, time: int) -> str:
     return f"{folder}/{time:020}-{secrets.token_hex(8)}.shard"
 
 
+def heir_of(name: str) -> str:
+    """A name for the shard that replaces this one. It has the same time, and sorts just after."""
+    start, _, end = name.removesuffix(".shard").rpartition("-")
+    return f"{start}-{(int(end, 16) + 1 + secrets.randbits(24)) % 2**64:016x}.shard"
+
+
 def time_of(name: str) -> int:
     return int(name.rpartition("/")[2][:20])
 

@@ -7,7 +7,16 @@ from functools import partial
 from featurestore.batch import Batch
 from featurestore.errors import DamagedRecord, StoreMissing
 from featurestore.shards import layout
-from featurestore.shards.bucket import SHARDS, Bucket, Parser, Part, shard_name, time_of
+from featurestore.shards.bucket import (
+    SHARDS,
+    Bucket,
+    MissingObject,
+    Parser,
+    Part,
+    heir_of,
+    shard_name,
+    time_of,
+)
 from featurestore.shards.prefetch import prefetch
 
 
@@ -34,7 +43,9 @@ def sound_first(reads: Iterable[Callable[[], Part]], ahead: int) -> Iterator[Par
             yield part
     if damaged:
         others = f" (and {len(damaged) - 1} more)" if damaged[1:] else ""
-        raise DamagedRecord(f"{damaged[0]}{others}: remove it, and precompute again")
+        replaced = isinstance(damaged[0], MissingObject)  # by a compaction, since the listing
+        advice = "try again" if replaced else "remove it, and precompute again"
+        raise DamagedRecord(f"{damaged[0]}{others}: {advice}")
 
 
 class ShardFolder:
@@ -62,3 +73,17 @@ class ShardFolder:
             # A clock that is behind must not put this shard before the ones that it corrects.
             self._newest = max(time.time_ns(), self._newest + 1)
             self.bucket.write(shard_name(SHARDS, self._newest), layout.pack(kept))
+
+    def erase_deleted(self) -> Iterator[bool]:
+        """Replaces each shard that holds a deleted photo. Yields for every shard whether it did."""
+
+        def erase(name: str) -> bool:
+            index = self.bucket.read(name, layout.read_index)
+            if self.deleted.isdisjoint(row[0] for row in (*index.features, *index.sources)):
+                return False
+            kept = self.bucket.read(name, layout.read_batch).without(self.deleted)
+            self.bucket.write(heir_of(name), layout.pack(kept))
+            self.bucket.remove(name)
+            return True
+
+        return sound_first((partial(erase, name) for name in self.names), ahead=4)

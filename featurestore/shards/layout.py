@@ -49,8 +49,13 @@ def read_index(read: Callable[[int], bytes], size: int) -> Index:
 
 
 def read_batch(read: Callable[[int], bytes], size: int) -> Batch:
+    return read_whole(read, size)[1]
+
+
+def read_whole(read: Callable[[int], bytes], size: int) -> tuple[bytes, Batch]:
+    """The shard's bytes, and the batch in them."""
     data = read(size)
-    return Batch.from_bytes(data[_index_end(data, size) :])
+    return data, Batch.from_bytes(data[_index_end(data, size) :])
 
 
 def _index_end(start: bytes, size: int) -> int:
@@ -59,8 +64,6 @@ def _index_end(start: bytes, size: int) -> int:
     _, version, index_size, batch_size = _HEADER.unpack_from(start)
     if version > VERSION:
         raise UnsupportedFormat.newer("it", version, VERSION)
-    if version != VERSION:
-        raise UnsupportedFormat(f"it has format {version}, not {VERSION}")
-    if _HEADER.size + index_size + batch_size != size:
-        raise DamagedRecord("its size is not the one in its header")
+    if version != VERSION or _HEADER.size + index_size + batch_size != size:
+        raise DamagedRecord("its header has a wrong format or size")
     return _HEADER.size + int(index_size)

@@ -27,6 +27,8 @@ _COUNT = """
         FROM unnest(%(photos)s::bytea[]) AS id LEFT JOIN uploads ON photo = id GROUP BY own
     ) AS counted WHERE part = own
 """
+# A compaction gives a shard's heir the same time and a later name.
+_DROP_REPLACED = "DELETE FROM records WHERE photo = ANY(%s) AND time = %s AND object < %s"
 _ADD_SOURCES = """
     INSERT INTO sources
     SELECT *, %s FROM unnest(%s::bytea[], %s::bytea[], %s::bytea[], %s::bytea[])
@@ -56,6 +58,7 @@ class Indexer:
                 return
             found = db.execute("SELECT photo FROM deleted WHERE photo = ANY(%s)", [photos])
             gone = {photo for (photo,) in found}
+            db.execute(_DROP_REPLACED, (photos, time_of(name), name))
             _copy(db, [row for row in rows if row[0] not in gone])
             sources = {}
             for image_id, source in batch.without({photo.hex() for photo in gone}).sources:

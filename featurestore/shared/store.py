@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Self
 
 from msgspec.msgpack import decode
@@ -15,7 +16,7 @@ from featurestore.interface import side_by_side
 from featurestore.readings import unpack_reading
 from featurestore.records import OCR, Reading, Source
 from featurestore.shards import layout
-from featurestore.shards.bucket import Bucket, shard_name
+from featurestore.shards.bucket import SHARDS, Bucket, MissingObject, shard_name, time_of
 from featurestore.shared.cache import Cache
 from featurestore.shared.catalog import Catalog
 from featurestore.shared.indexing import Indexer, Vector
@@ -71,14 +72,21 @@ class SharedStore:
         self._on_fill = on_fill
 
     def record(self, key: bytes) -> bytes | None:
-        if not (found := self.catalog.rows(_PLACE, key[:ID_SIZE], key[ID_SIZE:])):
+        locate = partial(self.catalog.rows, _PLACE, key[:ID_SIZE], key[ID_SIZE:])
+        if not (found := locate()):
             return None
         [(name, start, size, checksum)] = found
         if self.cache and (cached := self.cache.get(key)) and cached.startswith(checksum):
             with suppress(DamagedRecord):
                 codec.check_seal(key, cached)
                 return cached
-        record = self.bucket.read(name, lambda read, _: read(size), start)
+        try:
+            record = self.bucket.read(name, lambda read, _: read(size), start)
+        except MissingObject:  # a delete or a compaction has overtaken the catalog's answer
+            self._index_heirs(name)
+            if locate() == found:
+                raise
+            return self.record(key)
         codec.check_seal(key, record)
         self._on_fill()
         if self.cache:
@@ -206,6 +214,11 @@ class SharedStore:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _index_heirs(self, lost: str) -> None:
+        for name in self.bucket.shards() if lost.startswith(SHARDS) else ():
+            if name > lost and time_of(name) == time_of(lost):
+                self.indexer.add_shard(name, *self.bucket.read(name, layout.read_whole))
 
     def _publish(self, image_id: str, batch: Batch, upload_limit: int | None = None) -> None:
         when = batch.uploads[0].time if batch.uploads else time.time()

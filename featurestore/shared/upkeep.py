@@ -90,10 +90,7 @@ def _unknown(store: SharedStore, names: list[str]) -> Iterator[str]:
 
 
 def _download(store: SharedStore, name: str) -> tuple[str, bytes, Batch] | None:
-    def parse(read: Callable[[int], bytes], size: int) -> tuple[str, bytes, Batch]:
-        return name, (data := read(size)), layout.read_batch(lambda _: data, size)
-
     with suppress(MissingObject):
         if any(_unknown(store, [name])):  # another process may be catching up too
-            return store.bucket.read(name, parse)
+            return name, *store.bucket.read(name, layout.read_whole)
     return None

@@ -3,34 +3,39 @@
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import signqa
-from featurestore import export as tables
-from featurestore import maintenance
 from featurestore.errors import StoreMissing
-from featurestore.store import FeatureStore, Stats
+from featurestore.shards.urls import is_url
 from signqa.cli import options, store_import, store_urls
 from signqa.cli.output import print_error, print_json, progress_bar, with_progress
 from signqa.errors import SignqaError, UnknownImage
 from signqa.outputs import check_output, replacing
 from signqa.settings import Settings, StrPath, local_store
 
+if TYPE_CHECKING:  # `signqa --help` imports this module, and needs no LMDB
+    from featurestore.store import FeatureStore
+
 app = typer.Typer(help="Inspect and maintain the feature store.", no_args_is_help=True)
 app.command("import")(store_import.import_features)
 app.command()(store_urls.index)
 
 
-def open_store(path: StrPath | None, scan: bool = False) -> FeatureStore:
+def open_store(path: StrPath | None, scan: bool = False) -> "FeatureStore":
     """One that exists: a mistyped folder must not pass for an empty store."""
+    from featurestore.store import FeatureStore
+
     return FeatureStore(Settings.resolve(path).store, create=False, scan=scan)
 
 
 @app.command()
 def stats(as_json: options.Json = False, store: options.Store = None) -> None:
     """Count the stored photos."""
+    from featurestore.store import Stats
+
     path = Settings.resolve(store).store
     try:
         with open_store(path) as opened:
@@ -61,7 +66,7 @@ def delete(
     store: options.StoreOrUrl = None,
 ) -> None:
     """Remove photos with all their features, names and kept files."""
-    from featurestore.shards.urls import is_url
+    from featurestore.store import FeatureStore
     from signqa.search.index import SearchIndex
     from signqa.storing.stored_photos import identify
 
@@ -76,13 +81,13 @@ def delete(
                 image_ids.add(image_id)
             except UnknownImage as error:
                 unknown.append(f"{photo}: {error}")
+        copies = isinstance(opened, FeatureStore) and any(map(opened.sources_of, image_ids))
         opened.delete(*image_ids)
-        if isinstance(opened, FeatureStore):
-            print(f"{len(image_ids)} deleted; `signqa store compact` erases the bytes")
-            if (index := SearchIndex(opened)).file.exists():
-                index.update()
-        else:
-            print(f"{len(image_ids)} deleted")
+        print(f"{len(image_ids)} deleted; `signqa store compact` erases the bytes")
+        if copies:
+            print("a later precompute, import or merge adds a photo again if its source has it")
+        if isinstance(opened, FeatureStore) and (index := SearchIndex(opened)).file.exists():
+            index.update()
     _fail_on(unknown)
 
 
@@ -95,10 +100,11 @@ def merge(
     store: options.Store = None,
 ) -> None:
     """Add everything in other stores to this one."""
+    from featurestore import maintenance
     from featurestore.shards.folder import ShardFolder
-    from featurestore.shards.urls import is_url
+    from featurestore.store import FeatureStore
 
-    path, damaged = Settings.resolve(store).store, list[str]()
+    path = Settings.resolve(store).store
     with ExitStack() as stack:
         # All are opened first, so that a slip in any of them changes nothing.
         opened = [
@@ -108,29 +114,17 @@ def merge(
             for name in sources
         ]
         target = stack.enter_context(FeatureStore(path, scan=True))
-        advance = stack.enter_context(progress_bar("Merging", None))
-        before = target.stats().images
-        for source in opened:
-            if isinstance(source, FeatureStore):
-                copied = maintenance.merge(source, target, advance)
-                damaged += (f"{source.path}: left out: {fault}" for fault in copied.damaged)
-                continue
-            for batch in source.batches():
-                target.commit(batch)
-                advance(len({record.image_id for record in batch.records}))
-        added = target.stats().images - before
-        # An upload's file shows that this store has the photo for a reason of its own.
-        gone = [own for x in opened if isinstance(x, ShardFolder) for own in x.deleted]
-        gone = [own for own in gone if target.holds(own) and target.upload_time(own) is None]
-        if target.delete(*gone):
-            print(f"{len(set(gone))} photos removed, as they were deleted from the shards")
-        after = target.stats().images
-    print(f"{added} photos added; {path} has {after}")
-    _fail_on(damaged)
+        merged = maintenance.merge(
+            opened, target, stack.enter_context(progress_bar("Merging", None))
+        )
+        if merged.dropped:
+            print(f"{merged.dropped} photos removed, as they were deleted from the shards")
+        print(f"{merged.images} photos added; {path} has {target.stats().images}")
+    _fail_on(merged.damaged, "left out")
 
 
 @app.command()
-@options.with_settings("store", "reader", "quality")
+@options.with_settings("reader", "quality")
 def compact(
     settings: Settings,
     output: Annotated[
@@ -149,11 +143,18 @@ def compact(
             help="Keep one model's features per photo and role: this reader's, else the newest.",
         ),
     ] = False,
+    store: options.StoreOrUrl = None,
 ) -> None:
     """Rewrite the store without free space or any trace of deleted photos."""
+    from featurestore import maintenance
     from signqa.search.index import SearchIndex
 
-    with open_store(settings.store) as opened:
+    if store and is_url(store):
+        if output or drop_old:
+            raise SignqaError("-o and --drop-old need a local store, which `store merge URL` fills")
+        store_urls.compact(store)
+        return
+    with open_store(store) as opened:
         path, before, indexed = opened.path, opened.stats(), SearchIndex(opened).file.exists()
     current = None
     if drop_old:
@@ -184,6 +185,8 @@ def export(
     store: options.Store = None,
 ) -> None:
     """Write the features to a table, a row per photo and model."""
+    from featurestore import export as tables
+
     check_output(output, (".parquet", ".jsonl"), inputs=())
     write = tables.write_parquet if output.suffix.lower() == ".parquet" else tables.write_jsonl
     roles, damaged = (features or "").replace(",", " ").split(), list[str]()

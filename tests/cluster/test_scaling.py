@@ -1,11 +1,16 @@
 """The scaling policy, and the arguments of a Serve config."""
 
+import asyncio
 from types import SimpleNamespace
 
 import pytest
 
+from serving.lineup import ROLES, Lineup
+from serving.schemas import MAX_ITEMS
 from serving.split.app import build
+from serving.split.remote import RemoteStages
 from serving.split.scaling import policy
+from serving.split.worker import Reply
 from signqa.errors import BadSetting
 
 
@@ -33,6 +38,39 @@ def test_replicas_stay_for_as_long_as_the_load_needs_them():
     assert wanted(4, state, batches=0.5, served=400)[0] == 4
     assert wanted(4, state, batches=0.1, served=160)[0] == 2
     assert wanted(4, state)[0] == 0
+
+
+class Deployment:
+    """A handle that notes the refusals that it is told of, and replies once it is let."""
+
+    def __init__(self):
+        self.refused, self.free = 0, asyncio.Event()
+
+    def options(self, **_):
+        return self
+
+    async def remote(self, refused, *_):
+        self.refused += refused
+        await self.free.wait()
+        return Reply("release", Lineup())
+
+
+@pytest.mark.parametrize("slower", ["encode", "decode"])
+def test_refusals_count_against_the_slower_half_of_a_t5(slower):
+    async def refusals():
+        handles = {role: Deployment() for role in ROLES}
+        stages = RemoteStages(handles, "release")
+        waiting = asyncio.create_task(stages.call(slower, "describe"))
+        await asyncio.sleep(0)
+        for queue in ("batches", "generations"):
+            stages.note_refusal(queue)
+        for role, handle in handles.items():
+            handle.free.set()
+            await stages.call(role, "describe")
+        await waiting
+        return {role: handle.refused for role, handle in handles.items() if handle.refused}
+
+    assert asyncio.run(refusals()) == {slower: MAX_ITEMS + 1}
 
 
 def test_each_deployment_gets_its_share_of_a_gpu():

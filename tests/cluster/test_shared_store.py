@@ -18,6 +18,7 @@ from featurestore.shared.cache import Cache
 from featurestore.shared.upkeep import catch_up, follow, sweep_cache
 from featurestore.store import FeatureStore
 from signqa import Pipeline
+from signqa.cli.store_urls import open_to_delete
 from signqa.errors import UnknownImage
 from signqa.images import image_id
 from signqa.precompute.stages import Models
@@ -152,6 +153,21 @@ def test_a_deleted_photo_stays_deleted(site):
     assert {x.image_id for batch in read_batches(site.url) for x in batch.records} == {B}
 
 
+def test_the_rest_of_a_compacted_shard_answers_before_the_catalog_has_caught_up(site):
+    both = batch_of(A, "bí mật", name="a.jpg")
+    both.extend(batch_of(B, "phở", name="b.jpg"))
+    site.publish(both, batch_of(C, "bí mật"))
+    site.one.delete(A, C)
+    assert all(ShardFolder(site.url, create=False).erase_deleted()) and not site.traces("bí mật")
+    assert site.two.get(B, OLD) == reading("phở")
+    catch_up(site.one, uploads=False)
+    assert (found(site.one, "pho"), site.one.named("b.jpg")) == ([B], [B])
+    assert site.one.stats().images == site.one.catalog.value("SELECT count(*) FROM records") == 1
+    site.traces("phở")[0].unlink()
+    with open_shared(site.url) as uncached, pytest.raises(DamagedRecord, match="missing"):
+        uncached.get(B, OLD)
+
+
 def test_uploads_that_race_a_delete_never_outlive_it(site):
     def upload(own, sent):
         try:
@@ -252,6 +268,8 @@ def test_damage_is_never_served(site):
     with pytest.raises(DamagedRecord, match=shard.name):
         site.lose_catalog()
     assert site.two.holds(A) and not site.two.holds(B)
+    with open_to_delete(site.url) as store:
+        assert store.delete(A)
 
 
 def test_a_cache_keeps_within_its_bound_and_goes_on_taking_records(tmp_path):
@@ -280,8 +298,11 @@ def test_the_delete_command_reaches_shards_reruns_and_merged_stores(
     else:
         catch_up(site.one, uploads=False)
         monkeypatch.delenv("SIGNQA_CATALOG")
-    assert cli("store", "delete", "a.png", "--store", site.url).stdout == "1 deleted\n"
+    assert cli("store", "delete", "a.png", "--store", site.url).stdout.startswith("1 deleted")
     assert site.two.holds(gone) != with_catalog
+    if with_catalog:
+        assert cli("store", "compact", "--store", site.url).returncode == 0
+    assert bool(site.traces("a.png")) != with_catalog
     assert run([corpus], site.url, second) == (1, 1, {})
     follow(site.one, 60)
     assert not site.two.holds(gone) and site.two.named("b.png")

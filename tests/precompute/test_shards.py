@@ -11,6 +11,7 @@ from featurestore.batch import Batch
 from featurestore.errors import DamagedRecord, UnsupportedFormat
 from featurestore.records import Reading, Source
 from featurestore.shards import layout, read_batches
+from featurestore.shards.folder import ShardFolder
 from featurestore.shards.store import ShardStore
 
 MODEL = "ab" * 32
@@ -79,9 +80,25 @@ def test_a_damaged_shard_is_named_and_costs_no_other(tmp_path):
             go_on()
 
 
-def test_a_newer_format_is_refused(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("version", "error", "cause"),
+    [(2, UnsupportedFormat, "upgrade signqa"), (0, DamagedRecord, "wrong format")],
+)
+def test_another_format_is_refused(tmp_path, monkeypatch, version, error, cause):
     with monkeypatch.context() as patch, ShardStore(tmp_path.as_uri()) as store:
-        patch.setattr(layout, "VERSION", layout.VERSION + 1)
+        patch.setattr(layout, "VERSION", version)
         store.commit(make_batch(1))
-    with pytest.raises(UnsupportedFormat, match="upgrade signqa"):
+    with pytest.raises(error, match=cause):
         ShardStore(tmp_path.as_uri())
+
+
+def test_erasing_keeps_the_other_photos_and_the_order_of_shards(tmp_path, monkeypatch):
+    monkeypatch.setattr(time, "time_ns", lambda: 5)  # so the shards' times are 1 ns apart
+    with ShardStore(url := tmp_path.as_uri()) as store:
+        for numbers in (1, 2), (3,), (1,):
+            store.commit(make_batch(*numbers))
+        store.delete(f"{1:064x}")
+    assert list(ShardFolder(url, create=False).erase_deleted()) == [True, False, True]
+    shards = [parse(file.read_bytes())[1] for file in sorted(tmp_path.glob("shards/*"))]
+    assert shards == [make_batch(2), make_batch(3), Batch()]
+    assert not any(ShardFolder(url, create=False).erase_deleted())
