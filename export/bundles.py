@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from export.derived import derived_graphs
+from export.draft import drafting
 from export.onnx_file import check_parity, read_weights, store_halved, to_onnx
 from export.quantise import dequantised, quantised
 from export.recogniser import Recogniser
@@ -36,8 +37,9 @@ def save_reader(
     files = {GRAPH: proto.SerializeToString(), SYLLABLES: syllables.model_dump_json().encode()}
     items = [{"crops": crop} for crop in crops]
     derived = derived_graphs(files[GRAPH], items[:_TRIALS], 0.02)
-    write_bundle(folder, "reader", files, recipe, derived=derived)
-    check_parity(folder / GRAPH, model, items, 0.25)
+    with drafting(folder) as draft:
+        write_bundle(draft, "reader", files, recipe, derived=derived)
+        check_parity(draft / GRAPH, model, items, 0.25)
 
 
 def load_reader(folder: Path | None = None) -> Recogniser:
@@ -61,9 +63,10 @@ def save_answerer(
     }
     items = [window.feed for window in windows]
     derived = derived_graphs(files[GRAPH], items[:_TRIALS], 0.05)
-    write_bundle(folder, "answerer", files, recipe, derived=derived)
-    # Rounding moves a doubtful answer's probability by a few points; a wrong graph, by most of it.
-    check_parity(folder / GRAPH, model, items, 0.15)
+    with drafting(folder) as draft:
+        write_bundle(draft, "answerer", files, recipe, derived=derived)
+        # Rounding moves a doubtful answer's chance by a few points; a wrong graph, by most of it.
+        check_parity(draft / GRAPH, model, items, 0.15)
 
 
 def save_calibration(calibration: Calibration, folder: Path) -> None:

@@ -59,14 +59,32 @@ def read_checkpoint(path: Path, *under: str) -> dict[str, Tensor]:
     return weights
 
 
+def write_checkpoint(state: Mapping[str, Any], path: Path) -> None:
+    """A failure or a kill leaves the old file. The next write replaces what a kill left."""
+    part = path.with_suffix(".part")
+    try:
+        torch.save(state, part)
+    except RuntimeError as error:  # PyTorch does not pass on the system's error
+        part.write_bytes(b"")
+        raise SignqaError(f"cannot write {path}: the disk may be full") from error
+    part.replace(path)
+
+
 def load_strictly(
     model: Model, weights: Mapping[str, Tensor], source: object, unused: str | None = None
 ) -> Model:
-    """`unused` matches the names of weights that the file may hold and the model lack.
-
-    A model that was made on the meta device takes the weights themselves.
-    """
+    """A model that was made on the meta device takes the weights themselves."""
     own = model.state_dict()
+    check_weights(own, weights, source, unused)
+    empty = any(tensor.is_meta for tensor in own.values())
+    model.load_state_dict({name: weights[name].to(own[name].dtype) for name in own}, assign=empty)
+    return model.eval()
+
+
+def check_weights(
+    own: Mapping[str, Tensor], weights: Mapping[str, Tensor], source: object, unused: str | None
+) -> None:
+    """`unused` matches the names of weights that the file may hold and the model lack."""
     shared = own.keys() & weights.keys()
     refuse_faults(
         source,
@@ -79,9 +97,6 @@ def load_strictly(
         ],
         broken=[name for name in shared if not weights[name].isfinite().all()],
     )
-    empty = any(tensor.is_meta for tensor in own.values())
-    model.load_state_dict({name: weights[name].to(own[name].dtype) for name in own}, assign=empty)
-    return model.eval()
 
 
 def refuse_faults(
@@ -89,7 +104,7 @@ def refuse_faults(
     missing: Collection[str],
     unexpected: Collection[str],
     misshapen: Collection[str],
-    broken: Collection[str] = (),
+    broken: Collection[str],
 ) -> None:
     faults = {
         "missing": missing,

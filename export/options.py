@@ -9,6 +9,8 @@ import typer
 from signqa.errors import SignqaError
 from signqa.extras import require_extra
 
+CHECKPOINT = "checkpoint.pt"  # in the folder of a training run
+
 Source = Annotated[
     str,
     typer.Argument(

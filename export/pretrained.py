@@ -26,10 +26,13 @@ def load_config(source: str, *model_types: str) -> Any:
 
 
 def load_model(source: str, model_class: Any, unused: str, **options: Any) -> Any:
-    """`unused` matches the names of weights that the file may hold and the model lack."""
+    """`unused` matches the names of weights that the file may hold and the model lack.
+
+    With a `config` and a `state_dict`, the `source` only names them in errors.
+    """
     with loading(source):
         model, found = model_class.from_pretrained(
-            source,
+            None if "state_dict" in options else source,
             dtype=torch.float32,
             attn_implementation="eager",
             weights_only=True,
@@ -43,8 +46,14 @@ def load_model(source: str, model_class: Any, unused: str, **options: Any) -> An
         missing=found["missing_keys"],
         unexpected=[name for name in found["unexpected_keys"] if not re.search(unused, name)],
         misshapen=[name for name, *_ in found["mismatched_keys"]],
+        broken=[name for name, x in model.named_parameters() if not x.isfinite().all()],
     )
     return model.eval()
+
+
+def short_name(source: str) -> str:
+    """For a recipe: a bundle may be shared, and should not tell where its maker's files lay."""
+    return Path(source).resolve().name if Path(source).exists() else source
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from export.pretrained import short_name
 from export.t5.checkpoint_public import Bases, load_public
 from export.t5.checkpoint_t5 import load_t5, load_tokenizer
 from export.t5.checkpoint_trained import Trained
@@ -30,5 +31,5 @@ def load_checkpoint(source: str, kind: str | None = None, bases: Bases | None = 
         )
     spec = InputSpec(kind="text", vision=False)
     model = T5Answerer(load_t5(source), spec).eval()
-    name = path.resolve().name if path.is_dir() else source
-    return Trained(model, InputBuilder(spec, load_tokenizer(source, "text")), {}, {"model": name})
+    inputs = InputBuilder(spec, load_tokenizer(source, "text"))
+    return Trained(model, inputs, {}, {"model": short_name(source)})

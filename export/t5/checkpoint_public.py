@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from math import isqrt
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import ViTConfig, ViTImageProcessorPil, ViTModel
 
-from export.checkpoint_file import load_strictly, read_checkpoint, refuse_faults
-from export.pretrained import load_config, loading
+from export.checkpoint_file import check_weights, read_checkpoint
+from export.pretrained import load_config, load_model, loading
 from export.t5.checkpoint_t5 import UNUSED, load_tokenizer, t5_for
 from export.t5.checkpoint_trained import Trained
 from export.t5.model_kinds import MODELS
@@ -85,7 +85,10 @@ def load_public(path: Path, kind: str, bases: Bases) -> Trained:
     if kind == "sal":  # its own table replaces the encoder's
         file.shape(_SAL_BIAS)
         file.weights[_OWN_BIAS] = file.weights.pop(_SAL_BIAS)
-    load_strictly(_Renamed(model, names), file.weights, path, UNUSED)
+    own = _renamed(model.state_dict(), names)
+    check_weights(own, file.weights, path, UNUSED)
+    for name, weights in own.items():
+        weights.copy_(file.weights[name])
     if is_blip:
         vit = load_vit(bases.vit or _GOOGLE_VIT)
     if vit and vit.model.config.hidden_size != widths[VIT]:
@@ -101,22 +104,13 @@ def load_public(path: Path, kind: str, bases: Bases) -> Trained:
     return Trained(model.eval(), inputs, needs, {"model": path.name}, vit)
 
 
-class _Renamed(nn.Module):
-    """A model under the file's names, so that a fault is named as the file has it."""
-
-    def __init__(self, model: nn.Module, names: Mapping[str, str]) -> None:
-        super().__init__()
-        self._own = {}
-        for name, weights in model.state_dict().items():
-            ours = next((start for start in names if name.startswith(start)), None)
-            self._own[name if ours is None else names[ours] + name.removeprefix(ours)] = weights
-
-    def state_dict(self, *_: Any, **__: Any) -> Any:
-        return self._own
-
-    def load_state_dict(self, weights: Weights, *_: Any, **__: Any) -> Any:  # type: ignore[override]
-        for name, own in self._own.items():
-            own.copy_(weights[name])
+def _renamed(own: Weights, names: Mapping[str, str]) -> dict[str, Tensor]:
+    """A model's weights under the file's names, so that a fault is named as the file has it."""
+    renamed = {}
+    for name, weights in own.items():
+        ours = next((start for start in names if name.startswith(start)), None)
+        renamed[name if ours is None else names[ours] + name.removeprefix(ours)] = weights
+    return renamed
 
 
 def _widths(file: _File, kind: str) -> dict[str, int]:
@@ -152,27 +146,11 @@ def _heads(file: _File, width: int, option: str) -> int:
 def _own_vit(file: _File, bases: Bases) -> Checkpoint:
     """Takes its weights out of the file."""
     config: Any = load_config(bases.vit, "vit") if bases.vit else _vit_config(file)
-    weights, loader = file.take("vit."), cast(Any, ViTModel)
-    with loading(str(file.path)):
-        # transformers knows the names that its earlier versions gave these weights.
-        model, found = loader.from_pretrained(
-            None,
-            config=config,
-            state_dict={name: x.float() for name, x in weights.items()},
-            add_pooling_layer=False,
-            attn_implementation="eager",
-            ignore_mismatched_sizes=True,
-            output_loading_info=True,
-        )
-    refuse_faults(
-        f"the ViT in {file.path}",
-        missing=found["missing_keys"],
-        unexpected=[name for name in found["unexpected_keys"] if not name.startswith("pooler.")],
-        misshapen=[name for name, *_ in found["mismatched_keys"]],
-        broken=[name for name, x in weights.items() if not x.isfinite().all()],
-    )
+    # transformers knows the names that its earlier versions gave these weights.
+    given = {"config": config, "state_dict": file.take("vit."), "add_pooling_layer": False}
+    model = load_model(f"the ViT in {file.path}", ViTModel, r"^pooler\.", **given)
     processor = ViTImageProcessorPil(size={"height": config.image_size, "width": config.image_size})
-    return Checkpoint(file.path.name, model.eval(), processor)
+    return Checkpoint(file.path.name, model, processor)
 
 
 def _vit_config(file: _File) -> ViTConfig:

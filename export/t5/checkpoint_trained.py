@@ -4,22 +4,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-import torch
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from transformers import T5Config
 
-from export.checkpoint_file import load_strictly, read_checkpoint
+from export.checkpoint_file import load_strictly, read_checkpoint, write_checkpoint
+from export.options import CHECKPOINT
 from export.pretrained import loading
 from export.t5.checkpoint_t5 import t5_for
 from export.t5.model import T5Answerer
 from export.t5.model_kinds import MODELS
 from export.vision_checkpoint import Checkpoint
-from signqa.bundle import Recipe
+from signqa.bundle import MANIFEST, Recipe, read_spec
 from signqa.errors import SignqaError
 from signqa.features import Needs
 from signqa.generating.inputs import InputBuilder
-from signqa.outputs import replacing
-from signqa.validation import first_fault
 
 _CARD, _WEIGHTS = "answerer.json", "weights.pt"
 
@@ -43,8 +41,7 @@ class Trained:
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        with replacing(folder / _WEIGHTS) as draft:
-            torch.save(self.model.state_dict(), draft)
+        write_checkpoint(self.model.state_dict(), folder / _WEIGHTS)
         config = self.model.t5.config.to_dict() | {"_name_or_path": ""}
         card = _Card(t5=config, sizes=self.model.sizes, needs=dict(self.needs), recipe=self.recipe)
         # The card comes last, and marks the folder as finished.
@@ -54,19 +51,23 @@ class Trained:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        if not (folder / _CARD).is_file():
-            unfinished = (folder / "checkpoint.pt").exists()
-            cause = (
-                "its training is not finished" if unfinished else "`signqa train` did not make it"
-            )
-            raise SignqaError(f"cannot load {folder}: {cause}")
-        try:
-            card = _Card.model_validate_json((folder / _CARD).read_bytes())
-        except ValidationError as error:
-            raise SignqaError(f"{folder / _CARD}: {first_fault(error)}") from error
+        check_finished(folder)
+        card = read_spec(_Card, folder / _CARD)
         weights = read_checkpoint(folder / _WEIGHTS)
         with loading(str(folder)):
             inputs = InputBuilder.load(folder.joinpath)
             t5 = t5_for(T5Config.from_dict(card.t5), weights, "t5.")
             model = MODELS[inputs.spec.kind](t5, inputs.spec, **card.sizes)
         return cls(load_strictly(model, weights, folder), inputs, card.needs, card.recipe)
+
+
+def check_finished(folder: Path) -> None:
+    if (folder / _CARD).is_file():
+        return
+    if (folder / MANIFEST).exists():
+        cause = "it is a bundle, not the folder of a T5's training"
+    elif (folder / CHECKPOINT).exists():
+        cause = "its training is not finished: resume it, or end it with --epochs set to those done"
+    else:
+        cause = "`signqa train` did not make it"
+    raise SignqaError(f"cannot load {folder}: {cause}")
