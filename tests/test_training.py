@@ -2,14 +2,22 @@
 
 import json
 import random
+import sys
 
+import numpy as np
+import onnx
 import pytest
 import torch
 
+from export import bundles
+from export.recogniser import Recogniser
+from signqa import Pipeline
 from signqa.answering.calibration import CALIBRATION, Calibration
 from signqa.answering.context import context_of
-from signqa.bundle import BUILT_IN, Bundle
+from signqa.bundle import GRAPH, Bundle
 from signqa.errors import SignqaError
+from signqa.language.syllables import SyllableCounts
+from tests.t5.toy_corpus import train
 from training.answerer import calibrate
 from training.answerer.targets import find_spans
 from training.answerer.text_only import load_text_questions, unplaced
@@ -35,6 +43,8 @@ def test_a_resumed_run_ends_with_the_same_weights(tmp_path):
     assert not torch.equal(fit_line(Run(tmp_path / "c", 2, 3, 1))[1], straight)
     with pytest.raises(SignqaError, match="seed 1"):
         fit_line(Run(tmp_path / "a", 2, 3, 1))
+    with pytest.raises(SignqaError, match="examples a round differed"):
+        fit_line(Run(tmp_path / "a", 1, 3, 2))
 
 
 @pytest.mark.parametrize(
@@ -68,22 +78,38 @@ def test_a_rough_reading_takes_its_label_from_the_transcript():
 
 
 @pytest.mark.parametrize("role", ["reader", "answerer"])
-def test_training_pauses_resumes_and_leaves_a_working_bundle(cli, sign, tmp_path, role):
-    command = ["train", role, "-o", "out", "--start", BUILT_IN / role, "--rounds", 2]
-    command += ["--examples", 8, "--labels", sign.with_name("gold.jsonl")]
+def test_training_pauses_resumes_and_leaves_a_working_bundle(sign, tmp_path, role):
+    out, gold = tmp_path / "out", sign.with_name("gold.jsonl")
+    command = [role, "-o", out, "--start", "built-in", "--rounds", 2, "--examples", 8]
     if role == "answerer":
-        command += ["--tuning", sign.with_name("gold.jsonl")]
-    assert "Paused" in cli(*command, "--minutes", 0).stderr
-    resumed = cli(*command)
-    assert (resumed.returncode, "round 1/2" in resumed.stderr) == (0, False), resumed.stderr
-    assert Bundle(role, tmp_path / "out").fingerprint({}) != Bundle(role).fingerprint({})
+        command += ["--tuning", gold, "--images", sign.parent, "--store", tmp_path / "store"]
+    assert "Paused" in train(*command, "--labels", gold, "--minutes", 0)
+    with pytest.raises(SignqaError, match="labels differed"):
+        train(*command)
+    assert "round 1/2" not in train(*command, "--labels", gold)
+    assert Bundle(role, out).fingerprint({}) != Bundle(role).fingerprint({})
     if role == "answerer":
-        assert "span" in json.loads((tmp_path / "out" / CALIBRATION).read_text())
-    reply = cli("ask", sign, "Số điện thoại là gì?", f"--{role}", "out", "--json")
-    assert "456" in json.loads(reply.stdout)["answer"]
+        assert "span" in json.loads((out / CALIBRATION).read_text())
+    with Pipeline(tmp_path / "store", **{role: out}) as pipeline:
+        assert "456" in pipeline.ask(sign, "Số điện thoại là gì?").answer
 
 
 def test_the_reader_trains_from_published_weights(cli, tmp_path):
     result = cli("train", "reader", "-o", "out", "--examples", 4, "--minutes", 0)
     assert "round 1/" in result.stderr
     assert (tmp_path / "out" / "checkpoint.pt").exists()
+
+
+@pytest.mark.parametrize("kind", ["answerer", "prestu --split-ocr", "small-t5"])
+def test_a_base_install_is_told_of_the_extra_that_suffices(kind, monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    with pytest.raises(SignqaError, match=r"onnxscript.*\[train\]"):
+        train(*kind.split(), "-o", tmp_path)
+
+
+def test_a_bundle_that_fails_its_check_is_not_left(monkeypatch, tmp_path):
+    monkeypatch.setattr(bundles, "to_onnx", lambda *_: onnx.load(Bundle("reader").file(GRAPH)))
+    counts, crop = SyllableCounts(shares={}, followers={}), np.zeros((48, 64, 3), np.uint8)
+    with pytest.raises(SignqaError, match="differs"):
+        bundles.save_reader(Recogniser(), counts, tmp_path, {}, [crop])
+    assert not any(tmp_path.iterdir())

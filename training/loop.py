@@ -14,6 +14,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGr
 from accelerate.state import AcceleratorState
 
 from signqa.batching import batches as in_batches
+from signqa.cli.output import with_progress
 from signqa.errors import DeviceUnavailable
 from training.rounds import Rounds, Run
 
@@ -134,7 +135,8 @@ def fit_batches(
     for rng in rounds:
         steps, losses = batches(rounds.done, rng), []
         torch.manual_seed(rng.getrandbits(32) + rank)  # each process has its own dropout
-        for number, batch in enumerate(steps):
+        shown = with_progress(steps, len(steps), f"Round {rounds.done + 1}") if first else steps
+        for number, batch in enumerate(shown):
             set_rates((rounds.done + (number + 0.5) / len(steps)) / run.rounds)
             losses.append(backward(batch))
             _step(model, optimiser)

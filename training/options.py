@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 
 import typer
 
-from export.options import check_ready
+from export.options import CHECKPOINT, check_ready
 from signqa.extras import require_extra
 
-Output = Annotated[
+ModelFolder = Annotated[
     Path,
-    typer.Option("--output", "-o", metavar="DIR", help="Gets the checkpoint and the bundle."),
+    typer.Option("--output", "-o", metavar="DIR", help="Gets the model, for `signqa export`."),
 ]
 Labels = Annotated[
     Path | None,
@@ -23,13 +23,7 @@ Images = Annotated[
         exists=True, file_okay=False, help="The photos.", show_default="beside the labels"
     ),
 ]
-Start = Annotated[
-    Path | None,
-    typer.Option(metavar="BUNDLE", help="Start from this bundle, not from published weights."),
-]
 Seed = Annotated[int, typer.Option(min=0, help="Decides the examples and the new weights.")]
-Rounds = Annotated[int, typer.Option(min=1, help="Each ends with a checkpoint.")]
-Examples = Annotated[int, typer.Option(min=1, help="Examples a round.")]
 Minutes = Annotated[
     float | None, typer.Option(min=0, help="Pause after this long. Run again to resume.")
 ]
@@ -56,12 +50,15 @@ Mixed = Annotated[
 
 
 def need_extra() -> None:
-    require_extra("train", "training", "torch", "onnx", "wordfreq", "accelerate")
+    modules = "torch", "transformers", "onnx", "onnxscript", "wordfreq", "accelerate"
+    require_extra("train", "training", *modules)
 
 
 def check_folder(output: Path) -> None:
-    """A run starts in a new or empty folder, so that it overwrites nothing but its own files."""
-    if not any((*output.glob("checkpoint.p*"), *output.glob("best.p*"))):
+    """Checks the install too. A new run needs an empty folder, so that it overwrites nothing."""
+    need_extra()
+    checkpoint = output / CHECKPOINT
+    if not (checkpoint.exists() or checkpoint.with_suffix(".part").exists()):
         check_ready(output)
 
 

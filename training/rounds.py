@@ -3,14 +3,17 @@
 import random
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from math import inf, isfinite
 from pathlib import Path
 from typing import Any
 
 import torch
+from xxhash import xxh64_hexdigest
 
+from export.checkpoint_file import write_checkpoint
+from export.options import CHECKPOINT
 from signqa.bundle import Recipe
 from signqa.errors import SignqaError
 
@@ -25,6 +28,8 @@ class Run:
     examples: int  # a round
     minutes: float | None = None
     about: Recipe = field(default_factory=dict)  # settings that a resumed run must share
+    # What it learns from, by name. That must be shared too, but stays out of the recipe.
+    inputs: Mapping[str, object] = field(default_factory=dict)
 
     @property
     def recipe(self) -> Recipe:
@@ -36,11 +41,15 @@ class Rounds:
 
     def __init__(self, run: Run, model: torch.nn.Module, optimiser: torch.optim.Optimizer) -> None:
         self._run, self._model, self._optimiser = run, model, optimiser
-        self._checkpoint, self._best = run.folder / "checkpoint.pt", run.folder / "best.pt"
+        self._checkpoint, self._best = run.folder / CHECKPOINT, run.folder / "best.pt"
         self.done, self._best_score = 0, -inf
-        run.folder.mkdir(parents=True, exist_ok=True)
+        inputs = {**run.inputs, "examples a round": run.examples}
+        self._digests = {name: xxh64_hexdigest(ascii(x).encode()) for name, x in inputs.items()}
         if self._checkpoint.exists():
             self._resume(_load(self._checkpoint))
+        else:  # marks the folder as a run's, whatever else the first round leaves in it
+            run.folder.mkdir(parents=True, exist_ok=True)
+            self._checkpoint.with_suffix(".part").touch()
         self._started = time.monotonic()
 
     def __iter__(self) -> Iterator[random.Random]:
@@ -69,10 +78,10 @@ class Rounds:
         # A later round that scores the same has had more training.
         if score is not None and score >= self._best_score:
             self._best_score = score
-            _save(weights, self._best)
+            write_checkpoint(weights, self._best)
         state = {"model": weights, "optimiser": self._optimiser.state_dict(), "done": self.done}
         settings = {"seed": self._run.seed, "about": self._run.about, "best": self._best_score}
-        _save(state | settings, self._checkpoint)
+        write_checkpoint(state | settings | {"inputs": self._digests}, self._checkpoint)
         scored = "" if score is None else f"  score {score:.3f} (best {self._best_score:.3f})"
         report = f"round {self.done}/{self._run.rounds}  loss {loss:.3f}{scored}"
         print(f"{report}  {self._minutes:.1f} min", file=sys.stderr)
@@ -87,6 +96,8 @@ class Rounds:
 
     def _resume(self, saved: dict[str, Any]) -> None:
         run, about = self._run, saved.get("about", {})
+        if not {"seed", "done", "model", "optimiser"} <= saved.keys():
+            raise SignqaError(f"`signqa train` did not make {self._checkpoint}: use another folder")
         if saved["seed"] != run.seed or saved["done"] > run.rounds:
             raise SignqaError(
                 f"{run.folder} holds {saved['done']} rounds from seed {saved['seed']}: "
@@ -97,6 +108,12 @@ class Rounds:
                 raise SignqaError(
                     f"{run.folder} holds a run whose {name} was {about.get(name)}, not "
                     f"{run.about.get(name)}: resume with the same settings, or use another folder"
+                )
+        for name, digest in saved.get("inputs", {}).items():
+            if self._digests.get(name) != digest:
+                raise SignqaError(
+                    f"{run.folder} holds a run whose {name} differed: "
+                    "resume with the same settings, or use another folder"
                 )
         if _shapes(saved["model"]) != _shapes(self._model.state_dict()):
             raise SignqaError(f"{self._checkpoint} is of another kind of model: use another folder")
@@ -111,12 +128,6 @@ def _shapes(weights: dict[str, torch.Tensor]) -> dict[str, torch.Size]:
 
 def _load(path: Path) -> dict[str, Any]:
     try:
-        saved: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
+        return dict(torch.load(path, map_location="cpu", weights_only=True))
     except Exception as error:  # a damaged pickle can raise anything
         raise SignqaError(f"cannot resume: {path} is missing or damaged") from error
-    return saved
-
-
-def _save(state: dict[str, Any], path: Path) -> None:
-    torch.save(state, path.with_suffix(".part"))
-    path.with_suffix(".part").replace(path)

@@ -22,9 +22,19 @@ from training.labelled import LabelledQuestion, questions_of
 Roles = Needs | Iterable[str]
 
 
+@dataclass(frozen=True)
+class FoundPhoto:
+    """`lines` is its transcript, if it has one."""
+
+    name: str
+    source: PhotoInput
+    qa: Sequence[LabelledQuestion] = ()
+    lines: Sequence[str] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class StoredPhoto:
-    """`lines` is its transcript, if it has one."""
+    """A `FoundPhoto` whose features are in the store."""
 
     name: str
     image_id: str
@@ -52,48 +62,60 @@ class StoredSet:
     needs: dict[str, str]
 
 
-def load_stored(gold: Path, images: Path | None, pipeline: Pipeline, roles: Roles) -> StoredSet:
-    """Takes every layout that `signqa evaluate` takes. Photos lie beside the file by default."""
-    rows = read_gold(gold)
-    found = stored_photos([row.image for row in rows], images or gold.parent, pipeline, roles)
-    photos = [
-        replace(photo, qa=questions_of(row), lines=row.lines)
-        for photo, row in zip(found.photos, rows, strict=True)
-    ]
-    return StoredSet(photos, found.needs)
-
-
-def stored_photos(
-    names: Sequence[str], folder: Path, pipeline: Pipeline, roles: Roles
-) -> StoredSet:
+def find_photos(names: Iterable[str], folder: Path, store: FeatureStore) -> list[FoundPhoto]:
     """A name is a file in the folder or, failing that, an id or a corpus name in the store."""
+    files, photos = PhotoFolder(folder), []
+    for name in names:
+        found = locate(name, files, store)
+        if isinstance(found, Path) and not os.path.lexists(found):
+            raise UnknownImage(f"no such photo, in {folder} or in the store: {name}")
+        photos.append(FoundPhoto(name, Stored(found) if isinstance(found, str) else found))
+    return photos
+
+
+def find_labelled(
+    gold: Path | None, images: Path | None, store: FeatureStore, answered: bool = True
+) -> list[FoundPhoto]:
+    """Takes every layout that `signqa evaluate` takes. Photos lie beside the file by default."""
+    if gold is None:
+        return []
+    rows = read_gold(gold)
+    # A test set with blanks for its answers would teach, or favour, answering nothing.
+    if answered and not any(own.answers for row in rows for own in row.questions):
+        raise SignqaError(f"{gold} holds no question with an answer")
+    found = find_photos((row.image for row in rows), images or gold.parent, store)
+    return [
+        replace(photo, qa=questions_of(row), lines=row.lines)
+        for photo, row in zip(found, rows, strict=True)
+    ]
+
+
+def with_features(found: Sequence[FoundPhoto], pipeline: Pipeline, roles: Roles) -> StoredSet:
+    """This is the slow step, so find all of a run's photos first."""
     wanted = dict(roles) if isinstance(roles, Mapping) else dict.fromkeys(roles)
-    files, store = PhotoFolder(folder), pipeline.store
-    # Every name is checked before any time is spent on features.
-    sources = [_source(name, files, store, folder) for name in names]
+    sources, store = [photo.source for photo in found], pipeline.store
     if WORDS in wanted and sources and not wanted[WORDS]:
         wanted[WORDS] = _imported_words(sources[0], pipeline)
-    outcomes = with_progress(pipeline.features_stream(sources, wanted), len(names), "Loading")
+    outcomes = with_progress(pipeline.features_stream(sources, wanted), len(found), "Loading")
     photos, needs = [], dict[str, str]()
-    for name, outcome in zip(names, outcomes, strict=True):
+    for photo, outcome in zip(found, outcomes, strict=True):
         if isinstance(outcome, SignqaError):
-            raise SignqaError(f"{name}: {outcome}")
+            raise SignqaError(f"{photo.name}: {outcome}")
         for role, fingerprint in wanted.items():
             own = fingerprint or _maker(pipeline, outcome.image_id, role)
             if needs.setdefault(role, own) != own:
                 raise MissingFeatures(
-                    f"{names[0]} and {name} have {role} features from different models "
+                    f"{found[0].name} and {photo.name} have {role} features from different models "
                     f"({needs[role][:12]} and {own[:12]}): precompute or import them all with one"
                 )
-        photos.append(StoredPhoto(name, outcome.image_id, outcome.reading, store, needs))
+        read = outcome.image_id, outcome.reading
+        photos.append(StoredPhoto(photo.name, *read, store, needs, photo.qa, photo.lines))
     return StoredSet(photos, needs)
 
 
-def _source(name: str, files: PhotoFolder, store: FeatureStore, folder: Path) -> PhotoInput:
-    found = locate(name, files, store)
-    if isinstance(found, Path) and not os.path.lexists(found):
-        raise UnknownImage(f"no such photo, in {folder} or in the store: {name}")
-    return Stored(found) if isinstance(found, str) else found
+def labels_of(photos: Iterable[StoredPhoto]) -> object:
+    """For `Run.inputs`. It does not change when the files are moved or renamed."""
+    return [(x.image_id, [*x.lines], [qa.model_dump() for qa in x.qa]) for x in photos]
 
 
 def _imported_words(source: PhotoInput, pipeline: Pipeline) -> str | None:

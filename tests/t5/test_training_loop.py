@@ -58,7 +58,21 @@ def test_mixed_precision_computes_in_bfloat16_and_only_while_training(tmp_path):
 def test_a_run_that_diverges_keeps_no_checkpoint_and_a_damaged_one_is_named(tmp_path):
     with pytest.raises(SignqaError, match="lower the rate"):
         fit_line(tmp_path, Line(), rate=1e30)
-    assert not any(tmp_path.iterdir())
-    (tmp_path / "checkpoint.pt").write_bytes(b"PK")
+    checkpoint = tmp_path / "checkpoint.pt"
+    assert not checkpoint.exists()
+    checkpoint.write_bytes(b"PK")
     with pytest.raises(SignqaError, match="damaged"):
         fit_line(tmp_path, Line())
+    torch.save({"epoch": 3}, checkpoint)
+    with pytest.raises(SignqaError, match="did not make"):
+        fit_line(tmp_path, Line())
+
+
+def test_a_full_disk_is_named_and_the_last_checkpoint_still_resumes(tmp_path):
+    fit_line(tmp_path, Line(), minutes=0)
+    (part := tmp_path / "checkpoint.part").symlink_to("/dev/full")
+    with pytest.raises(SignqaError, match="disk may be full"):
+        fit_line(tmp_path, Line())
+    part.unlink()
+    assert fit_line(tmp_path, model := Line())
+    assert len(model.seen) == 2 * 11

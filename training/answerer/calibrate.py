@@ -5,21 +5,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from featurestore.records import Reading
 from signqa.answering.answerer import Answerer
 from signqa.answering.calibration import Calibration, Group, log_odds
 from signqa.answering.decoding import find
 from signqa.scoring.answers import grade
-from training.labelled import LabelledPhoto
+from training.stored import StoredPhoto
 
 # A group with few answers stays near the line that fits all of them.
 _PULL = np.diag([30.0, 2.0])
 
 
-def calibrate(answerer: Answerer, photos: Sequence[tuple[LabelledPhoto, Reading]]) -> Calibration:
+def calibrate(answerer: Answerer, photos: Sequence[StoredPhoto]) -> Calibration:
     trials: dict[Group, list[tuple[float, bool]]] = defaultdict(list)
-    for photo, reading in photos:
-        encoded = answerer.encode([(reading, qa.question) for qa in photo.qa])
+    for photo in photos:
+        encoded = answerer.encode([(photo.reading, qa.question) for qa in photo.qa])
         for qa, item in zip(photo.qa, encoded, strict=True):
             found = find(item.context, item.windows)
             trials[found.group].append(

@@ -2,7 +2,9 @@
 
 import random
 import re
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
+from functools import partial
 
 from featurestore.records import Reading
 from signqa.answering.context import context_of
@@ -10,9 +12,10 @@ from signqa.answering.inputs import InputBuilder, Window
 from signqa.text import strip_marks
 from training.answerer.noise import crowd, misread
 from training.answerer.targets import Target, generated_targets, labelled_targets
-from training.answerer.text_only import TextQuestion, break_into_lines, imagine_reading, unplaced
-from training.labelled import LabelledPhoto, LabelledQuestion
+from training.answerer.text_only import TextOnly, break_into_lines, imagine_reading, unplaced
+from training.labelled import LabelledQuestion
 from training.signs.generate import generate
+from training.stored import StoredPhoto
 
 # Most examples are cut to this many words, as long ones cost more and teach no more.
 _USUAL_WORDS, _MOST_WORDS = 48, 112
@@ -34,14 +37,15 @@ class Example:
 class Sources:
     """Each photo comes with the reader's output, so that the answerer learns its mistakes."""
 
-    photos: list[tuple[LabelledPhoto, Reading]]
-    text_only: list[list[TextQuestion]]
+    photos: Sequence[StoredPhoto]
+    text_only: TextOnly
 
     def draw(self, inputs: InputBuilder, progress: float, rng: random.Random) -> Example:
         """Real photos gain ground as `progress` goes from 0 to 1."""
         text_only = bool(self.text_only) * (0.42 - 0.2 * progress)
         shares = 0.48, text_only, bool(self.photos) * (0.1 + 0.2 * progress)
-        source = rng.choices((self._generated, self._text_only, self._real), shares)[0]
+        imagined, real = partial(text_only_draft, self.text_only), partial(_real_draft, self.photos)
+        [source] = rng.choices((generated_draft, imagined, real), shares)
         for _ in range(20):
             if (draft := source(rng)) and (example := _example(draft, inputs, rng)):
                 return example
@@ -49,48 +53,51 @@ class Sources:
 
     def questions(self) -> list[str]:
         """The text of all the questions that were not generated."""
-        labelled = [qa.question for photo, _ in self.photos for qa in photo.qa]
+        labelled = [qa.question for photo in self.photos for qa in photo.qa]
         return labelled + [row.question for own in self.text_only for row in own]
 
-    def _generated(self, rng: random.Random) -> Draft | None:
-        reading, questions = generate(rng)
-        if not questions:
-            return None
-        question = rng.choice(questions)
-        # A list of goods changes no answer that is a number.
-        is_number = question.spans and sum(map(str.isdigit, question.spans[0])) > 2
-        if is_number and rng.random() < 0.3:
-            reading = crowd(reading, rng)
+
+def generated_draft(rng: random.Random) -> Draft | None:
+    reading, questions = generate(rng)
+    if not questions:
+        return None
+    question = rng.choice(questions)
+    # A list of goods changes no answer that is a number.
+    is_number = question.spans and sum(map(str.isdigit, question.spans[0])) > 2
+    if is_number and rng.random() < 0.3:
+        reading = crowd(reading, rng)
+    reading = misread(reading, rng)
+    return reading, question.text, generated_targets(context_of(reading), question)
+
+
+def text_only_draft(text_only: TextOnly, rng: random.Random) -> Draft:
+    own = max(rng.choices(text_only, k=2), key=len)
+    row = rng.choice(own)
+    if row.ocr is None:
+        strangers = map(rng.choice, rng.choices(text_only, k=rng.randint(0, 3)))
+        others = [other.answer for other in strangers if other.ocr is None]
+        reading = imagine_reading(own, others, rng)
+    else:
+        reading = break_into_lines(row.ocr, rng)
+    question = LabelledQuestion(question=row.question, answers=[row.answer])
+    targets = labelled_targets(context_of(reading), question, False)
+    if row.ocr is not None and "màu gì" in row.question:
+        targets = []  # any match is by chance, as `hồng` matches HƯƠNG
+    if not targets and _ABOUT_THE_SCENE.search(row.question) and rng.random() < 0.2:
+        targets = [Target("null")]
+    return reading, row.question, targets
+
+
+def _real_draft(photos: Sequence[StoredPhoto], rng: random.Random) -> Draft | None:
+    photo = rng.choice(photos)
+    was_read = rng.random() < 0.75 or not photo.lines
+    reading = photo.reading if was_read else unplaced(photo.lines)
+    if not (photo.qa and reading.lines):
+        return None
+    if rng.random() < 0.6:
         reading = misread(reading, rng)
-        return reading, question.text, generated_targets(context_of(reading), question)
-
-    def _text_only(self, rng: random.Random) -> Draft:
-        own = max(rng.choices(self.text_only, k=2), key=len)
-        row = rng.choice(own)
-        if row.ocr is None:
-            strangers = map(rng.choice, rng.choices(self.text_only, k=rng.randint(0, 3)))
-            others = [other.answer for other in strangers if other.ocr is None]
-            reading = imagine_reading(own, others, rng)
-        else:
-            reading = break_into_lines(row.ocr, rng)
-        question = LabelledQuestion(question=row.question, answers=[row.answer])
-        targets = labelled_targets(context_of(reading), question, False)
-        if row.ocr is not None and "màu gì" in row.question:
-            targets = []  # any match is by chance, as `hồng` matches HƯƠNG
-        if not targets and _ABOUT_THE_SCENE.search(row.question) and rng.random() < 0.2:
-            targets = [Target("null")]
-        return reading, row.question, targets
-
-    def _real(self, rng: random.Random) -> Draft | None:
-        photo, reading = rng.choice(self.photos)
-        was_read = rng.random() < 0.75 or not photo.lines
-        reading = reading if was_read else unplaced(photo.lines)
-        if not (photo.qa and reading.lines):
-            return None
-        if rng.random() < 0.6:
-            reading = misread(reading, rng)
-        question = rng.choice(photo.qa)
-        return reading, question.question, labelled_targets(context_of(reading), question, was_read)
+    question = rng.choice(photo.qa)
+    return reading, question.question, labelled_targets(context_of(reading), question, was_read)
 
 
 def _example(draft: Draft, inputs: InputBuilder, rng: random.Random) -> Example | None:

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from export.span_model import SpanModel
 from signqa.answering.inputs import SPECIAL_PIECES
+from signqa.errors import SignqaError, reason
 from signqa.reading.alphabet import ALPHABET
 from signqa.text import canonical, strip_marks
 
@@ -19,7 +20,7 @@ _LAYERS = 10
 
 
 def load_pretrained() -> tuple[SpanModel, Tokenizer]:
-    source = json.loads(Path(hf_hub_download(ENCODER, "tokenizer.json")).read_bytes())
+    source = json.loads(_download("tokenizer.json").read_bytes())
     pieces = [(piece, score) for piece, score in source["model"]["vocab"]]
     index = {piece: number for number, (piece, _) in enumerate(pieces)}
     vietnamese = [canonical(word) for word in wordfreq.top_n_list("vi", 12000)]
@@ -31,9 +32,18 @@ def load_pretrained() -> tuple[SpanModel, Tokenizer]:
     special = [index[piece] for piece in SPECIAL_PIECES]
     kept = special + sorted(used - set(special))
     model = SpanModel(len(kept), _LAYERS)
-    weights = load_file(hf_hub_download(ENCODER, "model.safetensors"))
+    weights = load_file(_download("model.safetensors"))
     model.load_bert({name.removeprefix("roberta."): x for name, x in weights.items()}, kept)
     return model, _unigram([pieces[number] for number in kept], SPECIAL_PIECES.index("<unk>"))
+
+
+def _download(name: str) -> Path:
+    try:
+        return Path(hf_hub_download(ENCODER, name))
+    except OSError as error:
+        raise SignqaError(
+            f"cannot download {ENCODER}: {reason(error)} `--start built-in` needs no download."
+        ) from error
 
 
 def _unigram(pieces: list[tuple[str, float]], unknown: int) -> Tokenizer:

@@ -3,16 +3,17 @@
 import random
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import dropwhile, groupby
 from pathlib import Path
 
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from featurestore.records import Line, Reading
 from signqa.batching import batches
+from signqa.errors import SignqaError
 from signqa.text import canonical, normalise
-from training.labelled import load_rows
+from signqa.validation import first_fault
 
 _ASKING = re.compile(r"\b(?:gì|nào|đâu|bao nhiêu|bao lâu|mấy|ai|sao|như thế nào|thế nào)\b")
 _FILLER = re.compile(r"\b(?:là|này|đây|có|tên|của|ở|trong|trên|được|ảnh|hình|bức)\b|[?,]")
@@ -28,16 +29,31 @@ class TextQuestion(BaseModel):
     ocr: str | None = None
 
 
-def load_text_questions(paths: Iterable[Path]) -> list[list[TextQuestion]]:
-    """The questions about each photo."""
+TextOnly = Sequence[list[TextQuestion]]  # the questions about each photo
+
+
+def load_text_questions(paths: Iterable[Path]) -> TextOnly:
     photos = defaultdict(list)
     for path in paths:
-        for _, row in load_rows(path, TextQuestion):
+        for row in _rows(path):
             answer = normalise(row.answer) if row.ocr is None else _gist(row)
             # Published sets put spaces around all punctuation, which signs do not.
             if answer := re.sub(r" ?([./@]) ?| (?=[,:%)!])|(?<=\() ", r"\1", answer):
                 photos[path, row.image].append(row.model_copy(update={"answer": answer}))
     return list(photos.values())
+
+
+def _rows(path: Path) -> Iterator[TextQuestion]:
+    try:
+        text = path.read_text("utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise SignqaError(f"cannot read {path}: {error}") from error
+    for number, row in enumerate(text.split("\n"), 1):
+        try:
+            if row.strip():
+                yield TextQuestion.model_validate_json(row)
+        except ValidationError as error:
+            raise SignqaError(f"{path} line {number}: {first_fault(error)}") from error
 
 
 def _gist(row: TextQuestion) -> str:

@@ -112,7 +112,6 @@ def train(
     if {*design.edges} - {"tt"} and not with_regions:
         raise BadSetting("the edges vt and tv need --regions or --stored-regions")
     check_folder(output)
-    need_extra()
     require_extra("train", "training", "pycocoevalcap")
     from signqa.captioning.files import read_references
 
@@ -122,7 +121,7 @@ def train(
     from training.captioning.fasttext_file import read_vectors
     from training.captioning.train import Plan, train_captioner
     from training.loop import Hardware, Run
-    from training.stored import stored_photos
+    from training.stored import find_photos, with_features
 
     run, language = Run(output, seed, epochs, 0, minutes), None
     if phono:
@@ -135,11 +134,12 @@ def train(
     plan = Plan(design, batch, rate, read_vectors(vectors) if vectors else None, language)
     with Pipeline.of(settings) as pipeline:
         roles = [WORDS, *([REGIONS] if with_regions else [])]
-        found = stored_photos([*known], images or captions.parent, pipeline, roles)
-        data, unseen = [*zip(found.photos, known.values(), strict=True)], []
-        if validation:
-            others = stored_photos([*held], images or validation.parent, pipeline, found.needs)
-            unseen = [*zip(others.photos, held.values(), strict=True)]
+        own = find_photos(known, images or captions.parent, pipeline.store)
+        others = find_photos(held, images or (validation or captions).parent, pipeline.store)
+        found = with_features(own, pipeline, roles)
+        trials = with_features(others, pipeline, found.needs)
+        data = [*zip(found.photos, known.values(), strict=True)]
+        unseen = [*zip(trials.photos, held.values(), strict=True)]
         hardware = Hardware(settings.device, mixed, micro_batch)
         report(train_captioner(plan, run, hardware, data, unseen), output)
 
@@ -151,8 +151,8 @@ def captioned_signs(
     seed: Annotated[int, typer.Option(min=0, help="Decides the signs.")] = 0,
 ) -> None:
     """Draw shop signs and write captions for them, to try a captioner on."""
-    check_ready(output)
     need_extra()
+    check_ready(output)
     from training.captioning.signs import CAPTIONS, write_signs
 
     write_signs(output, count, seed)

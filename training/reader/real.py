@@ -4,6 +4,7 @@ import json
 import random
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from rapidfuzz import fuzz, process
 
 from export.recogniser import Recogniser
 from signqa.backends.graph import Array
+from signqa.errors import BadImage
 from signqa.images import decode
 from signqa.reading.alphabet import INDEX
 from signqa.reading.crops import HEIGHT, cut, extent, natural_width
@@ -34,26 +36,40 @@ class RealLine:
     gaps: list[float]
 
 
-def match_transcript(read: str, transcript: list[str]) -> str | None:
-    """The run of transcript words that a rough reading stands for, if one is close."""
+def _bare(text: str) -> str:
+    return strip_marks(text).lower().replace(" ", "")
 
-    def bare(text: str) -> str:
-        return strip_marks(text).lower().replace(" ", "")
 
-    words = normalise(" ".join(transcript)).split()
-    runs = [
-        " ".join(words[start:end])
+@lru_cache(1)  # all of a photo's lines are matched in a row
+def _runs(transcript: str) -> list[tuple[str, int]]:
+    """Each run of up to 30 words, with its bare length."""
+    words = normalise(transcript).split()
+    ends = [0, *accumulate(len(_bare(word)) for word in words)]
+    return [
+        (" ".join(words[start:end]), ends[end] - ends[start])
         for start in range(len(words))
         for end in range(start + 1, min(start + 30, len(words)) + 1)
     ]
-    length = len(bare(read))
+
+
+def match_transcript(read: str, transcript: list[str]) -> str | None:
+    """The run of transcript words that a rough reading stands for, if one is close."""
+    length = len(_bare(read))
     # A match of another length would teach the model to invent or skip letters.
-    runs = [run for run in runs if abs(len(bare(run)) - length) <= (length + 4) // 9]
-    close = process.extract(read, runs, scorer=fuzz.ratio, processor=bare, limit=8)
+    slack = (length + 4) // 9
+    runs = [run for run, own in _runs(" ".join(transcript)) if abs(own - length) <= slack]
+    close = process.extract(read, runs, scorer=fuzz.ratio, processor=_bare, limit=8)
     if not close or close[0][1] < _MIN_SIMILARITY:
         return None
     best = max(close, key=lambda match: (match[1], fuzz.ratio(match[0], read)))[0]
     return best if set(best) <= INDEX.keys() else None
+
+
+def _decoded(path: Path) -> Array:
+    try:
+        return decode(path.read_bytes())
+    except BadImage as error:
+        raise BadImage(f"{path}: {error}") from error
 
 
 def mine(
@@ -63,8 +79,8 @@ def mine(
     if not cache.exists():
         detector = Detector()
         found = []
-        for photo in photos:
-            image = decode(photo.image.read_bytes())
+        for photo in (photo for photo in photos if photo.lines):
+            image = _decoded(photo.image)
             for quad in detector.detect(image, pixels):
                 with torch.no_grad(), mixed_precision():
                     log_probs = model(torch.from_numpy(cut(image, quad))[None])[0].numpy()
@@ -92,9 +108,9 @@ class RealCrops:
         return len(self._patches)
 
     def add(self, lines: list[RealLine]) -> None:
-        load = lru_cache(1)(lambda path: decode(Path(path).read_bytes()))
+        load = lru_cache(1)(_decoded)
         for line in lines:
-            image = load(line.photo)
+            image = load(Path(line.photo))
             quad = np.array(line.quad, np.float32)
             length, height = extent(quad)
             # The patch is the line in the middle of a frame twice as tall, cut as two strips.

@@ -49,11 +49,13 @@ def train_reader(run: Run, photos: list[LabelledPhoto], start: Path | None = Non
         model.load_ppocr_backbone()
     model.backbone.requires_grad_(False)
     torch.nn.utils.convert_conv2d_weight_memory_format(model, torch.channels_last)
-    real = RealCrops()
+    real, mined = RealCrops(), run.folder / "real.json"
 
     def losses(round_number: int, rng: random.Random) -> Iterator[torch.Tensor]:
+        if round_number == 0:  # a run that had no checkpoint yet may have had other labels
+            mined.unlink(missing_ok=True)
         if photos and not real and (start or round_number >= _MINING_ROUND):
-            real.add(mine(photos, model, _MINING_PIXELS, run.folder / "real.json"))
+            real.add(mine(photos, model, _MINING_PIXELS, mined))
         if start or round_number >= _HEAD_ONLY_ROUNDS:
             model.backbone[_FROZEN_BLOCKS:].requires_grad_(True)
         for crops, texts in draw_batches(run.examples, real, rng):

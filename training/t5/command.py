@@ -19,6 +19,7 @@ from training.options import (
     MicroBatch,
     Minutes,
     Mixed,
+    ModelFolder,
     Questions,
     Rate,
     Seed,
@@ -37,14 +38,13 @@ _KINDS = {
     "sal": "Train SaL: a T5 that takes words and regions with their features and distances.",
     "blip2": "Train BLIP-2: a T5 that takes the text, and a Q-Former's view of a ViT's features.",
 }
-Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Gets the model.")]
 
 
 @options.with_settings(*options.FEATURES)
 def train(
     settings: Settings,
     context: typer.Context,
-    output: Folder,
+    output: ModelFolder,
     gold: Annotated[
         Path | None,
         typer.Argument(
@@ -126,23 +126,30 @@ def train(
     if questions and not generated:
         raise SignqaError("--questions needs --generated, as they are part of those examples")
     check_folder(output)
-    need_extra()
     from signqa.pipeline import Pipeline
     from training.answerer.text_only import load_text_questions
-    from training.loop import Hardware, Run
-    from training.stored import load_stored, stored_photos
-    from training.t5.start import check_start
-    from training.t5.train import train_t5
+    from training.stored import find_labelled, find_photos, labels_of, with_features
 
-    check_start(plan)
-    text_only, roles = load_text_questions(questions or ()), plan.spec.roles
+    text_only = load_text_questions(questions or ())
     with Pipeline.of(settings) as pipeline:
-        if gold:
-            data = load_stored(gold, images, pipeline, roles)
-        else:
-            data = stored_photos([*pipeline.store.image_ids(OCR)], Path(), pipeline, roles)
-        unseen = load_stored(validation, images, pipeline, data.needs).photos if validation else []
-        run = Run(output, seed, epochs, 0, minutes)
+        store = pipeline.store
+        known, held = (find_labelled(x, images, store, not split_ocr) for x in (gold, validation))
+        known = known or find_photos([*store.image_ids(OCR)], Path(), store)
+        # PyTorch takes seconds to import, so the files come first.
+        from training.loop import Hardware, Run
+        from training.t5.start import check_start
+        from training.t5.train import train_t5
+
+        check_start(plan)
+        data = with_features(known, pipeline, plan.spec.roles)
+        unseen = with_features(held, pipeline, data.needs).photos
+        inputs = {
+            "labels": labels_of(data.photos),
+            "validation labels": labels_of(unseen),
+            "questions without photos": text_only,
+            "reader": pipeline.reader.fingerprint,
+        }
+        run = Run(output, seed, epochs, 0, minutes, inputs=inputs)
         hardware = Hardware(settings.device, mixed, micro_batch)
         report(train_t5(plan, run, hardware, data, unseen, text_only), output)
 
@@ -153,7 +160,7 @@ for _kind, _help in _KINDS.items():
 
 @app.command("small-t5")
 def small_t5(
-    output: Folder,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Gets the T5.")],
     labels: Labels = None,
     questions: Questions = None,
     vocabulary: Annotated[int, typer.Option(min=500, max=64000, help="The most pieces.")] = 5000,
@@ -166,8 +173,8 @@ def small_t5(
     """Make a small untrained T5 with a Vietnamese vocabulary, to pass as --t5."""
     if width % 32:
         raise SignqaError(f"--width must be a multiple of 32, not {width}")
-    check_ready(output)
     need_extra()
+    check_ready(output)
     from signqa.tables.gold import read_gold
     from training.answerer.text_only import load_text_questions
     from training.t5.small import save_small_t5

@@ -39,9 +39,8 @@ def wire_for_copying(t5: Any, pieces: Sequence[str]) -> None:
     _carry(encoder, head=0, source=0, target=slots[0])
     _carry(encoder, head=1, source=0, target=slots[1])
     _carry(decoder, head=0, source=0, target=slots[1])
-    for (
-        block
-    ) in t5.encoder.block:  # finds a token's twins, such as the question's words on the sign
+    # This head finds a token's twins, such as the question's words on the sign.
+    for block in t5.encoder.block:
         _compare(block.layer[0].SelfAttention, _TWIN_HEAD * HEAD_WIDTH, 0, 0, HEAD_WIDTH)
     cross = t5.decoder.block[-1].layer[1].EncDecAttention
     for head in range(content // HEAD_WIDTH):

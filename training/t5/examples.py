@@ -10,9 +10,10 @@ from signqa.answering.decoding import COLOUR_KINDS, YES_NO
 from signqa.features import Features
 from signqa.language.colours import PALETTE
 from signqa.scoring.answers import UNWRITTEN_TYPES, share_found
-from training.answerer.examples import Sources
+from training.answerer.examples import generated_draft, text_only_draft
 from training.answerer.noise import misread
 from training.answerer.targets import Target, labelled_targets
+from training.answerer.text_only import TextOnly
 from training.labelled import LabelledQuestion
 from training.stored import StoredPhoto
 
@@ -64,34 +65,33 @@ def as_read(examples: Sequence[Example], rng: random.Random) -> Iterator[Example
         if qa.type in UNWRITTEN_TYPES:
             yield example
         elif reading.lines:
-            context = context_of(
-                reading := misread(reading, rng) if rng.random() < 0.7 else reading
-            )
+            reading = misread(reading, rng) if rng.random() < 0.7 else reading
+            context = context_of(reading)
             if targets := labelled_targets(context, qa, coloured=True):
                 yield Example(
                     example.photo, reading, _qa(qa.question, context, rng.choice(targets))
                 )
 
 
-class Generated(Sources):
-    """Synthetic signs, and signs imagined for questions that have no photo."""
+def generated(
+    count: int, text_only: TextOnly, lenders: Sequence[StoredPhoto], rng: random.Random
+) -> list[Example]:
+    """Synthetic signs, and signs imagined for questions that have no photo.
 
-    def examples(
-        self, count: int, lenders: Sequence[StoredPhoto], rng: random.Random
-    ) -> list[Example]:
-        """Each borrows a real photo's ViT features, which would otherwise mark it as generated."""
-        examples: list[Example] = []
-        while len(examples) < count:
-            imagined = self.text_only and rng.random() < _TEXT_ONLY_SHARE
-            draft = self._text_only(rng) if imagined else self._generated(rng)
-            if draft is None or not draft[2]:
-                continue
-            reading, question, targets = draft
-            context = context_of(reading)
-            if len(context.words) <= _USUAL_WORDS or rng.random() < _LONG_SHARE:
-                qa = _qa(question, context, rng.choice(targets))
-                examples.append(Example(rng.choice(lenders), reading, qa))
-        return examples
+    Each borrows a real photo's ViT features, which would otherwise mark it as generated.
+    """
+    examples: list[Example] = []
+    while len(examples) < count:
+        imagined = text_only and rng.random() < _TEXT_ONLY_SHARE
+        draft = text_only_draft(text_only, rng) if imagined else generated_draft(rng)
+        if draft is None or not draft[2]:
+            continue
+        reading, question, targets = draft
+        context = context_of(reading)
+        if len(context.words) <= _USUAL_WORDS or rng.random() < _LONG_SHARE:
+            qa = _qa(question, context, rng.choice(targets))
+            examples.append(Example(rng.choice(lenders), reading, qa))
+    return examples
 
 
 def _qa(question: str, context: Context, target: Target) -> LabelledQuestion:

@@ -11,6 +11,7 @@ import torch
 from transformers import T5Config, T5ForConditionalGeneration, T5Tokenizer
 
 from export.pretrained import loading
+from signqa.errors import SignqaError, reason
 from signqa.reading.alphabet import ALPHABET
 from signqa.text import canonical
 from training.signs.generate import generate
@@ -32,7 +33,10 @@ def save_small_t5(
     rng, corpus = random.Random(seed), list(texts)
     for reading, questions in (generate(rng) for _ in range(signs)):
         corpus += [*(line.text for line in reading.lines), *(own.text for own in questions)]
-    model = _learn_pieces(corpus, vocabulary)
+    try:
+        model = _learn_pieces(corpus, vocabulary)
+    except RuntimeError as error:  # as when the text has more characters than that
+        raise SignqaError(f"cannot learn {vocabulary} pieces: {reason(error)}") from error
     splitter = sentencepiece.SentencePieceProcessor(model_proto=model)
     pieces = [(splitter.id_to_piece(n), splitter.get_score(n)) for n in range(len(splitter))]
     config = T5Config(

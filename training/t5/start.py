@@ -6,13 +6,14 @@ import torch
 
 from export.pretrained import load_config
 from export.t5.checkpoint_t5 import load_t5, load_tokenizer, t5_for, with_vocabulary
-from export.t5.checkpoint_trained import Trained
+from export.t5.checkpoint_trained import Trained, check_finished
 from export.t5.model_kinds import MODELS
 from featurestore.records import REGIONS, VIT, WORDS
 from signqa.errors import SignqaError
 from signqa.features import Needs
 from signqa.generating.inputs import InputBuilder
 from signqa.generating.inputs_tokens import SEPARATOR
+from signqa.generating.kinds import VIT5
 from training.stored import StoredSet
 from training.t5.settings import Plan
 
@@ -23,9 +24,16 @@ _BASE_WIDTH, _BASE_VISION_WIDTH = 768, 1408  # of BLIP-2's Q-Former
 def check_start(plan: Plan) -> None:
     """Finds a wrong name before any time is spent on features."""
     if plan.start:
-        Trained.load(Path(plan.start))
-    else:
+        check_finished(Path(plan.start))
+        return
+    try:
         load_config(plan.t5, "t5")
+    except SignqaError as error:
+        if plan.t5 != VIT5:
+            raise
+        raise SignqaError(
+            f"{error} --t5 takes another T5 or a folder, and `signqa train small-t5` makes one."
+        ) from error
 
 
 def start_model(plan: Plan, data: StoredSet) -> Trained:

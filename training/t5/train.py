@@ -5,13 +5,13 @@ import sys
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import lru_cache
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 import torch
 
+from export.pretrained import short_name
 from export.t5.checkpoint_trained import Trained
 from featurestore.records import VIT
 from signqa.batching import batches
@@ -20,10 +20,10 @@ from signqa.features import Features
 from signqa.generating.inputs import NamedArrays, stack
 from signqa.generating.inputs_photo import pooled
 from signqa.scoring.answers import grade
-from training.answerer.text_only import TextQuestion
+from training.answerer.text_only import TextOnly
 from training.loop import Hardware, Run, fit_batches, shuffled_batches, warm_then_decay
 from training.stored import StoredPhoto, StoredSet
-from training.t5.examples import Example, Generated, as_read, labelled, split_text
+from training.t5.examples import Example, as_read, generated, labelled, split_text
 from training.t5.settings import Plan
 from training.t5.start import start_model
 
@@ -37,7 +37,7 @@ def train_t5(
     hardware: Hardware,
     data: StoredSet,
     unseen: Sequence[StoredPhoto] = (),
-    text_only: Sequence[list[TextQuestion]] = (),
+    text_only: TextOnly = (),
 ) -> bool:
     """Leaves a model to export in the run's folder, or returns False if the run paused."""
     real, trials = _real(plan, data.photos), _real(plan, unseen)
@@ -46,7 +46,7 @@ def train_t5(
         raise SignqaError(f"the {'validation' if real else 'training'} photos have no {wanted}")
     torch.manual_seed(run.seed)
     trained = start_model(plan, data)
-    feeder, generator = _Feeder(trained), Generated([], list(text_only))
+    feeder = _Feeder(trained)
     feeder.check_spelling(real)
     about = {name: str(value) for name, value in asdict(plan).items()}
     about |= {f"{role} features": own for role, own in data.needs.items()}
@@ -58,7 +58,7 @@ def train_t5(
         examples = list(split_text(data.photos, rng)) if plan.split_ocr else real
         if plan.as_read and not (examples := list(as_read(examples, rng))) and not plan.generated:
             raise SignqaError("--as-read leaves no questions: no answer is in its photo's text")
-        examples = examples + generator.examples(plan.generated, data.photos, rng)
+        examples = examples + generated(plan.generated, text_only, data.photos, rng)
         return shuffled_batches(examples, plan.batch, rng, feeder.length)
 
     def validate() -> float:
@@ -75,9 +75,9 @@ def train_t5(
         validate if trials else None,
     )
     if finished:
-        # A bundle may be shared, and should not tell where its trainer's files lay.
-        names = {key: Path(about[key]).name for key in ("t5", "start") if Path(about[key]).exists()}
-        replace(trained, recipe=run.recipe | names).save(run.folder)
+        recipe = {name: own for name, own in run.recipe.items() if name not in ("t5", "start")}
+        recipe["start" if plan.start else "t5"] = short_name(plan.start or plan.t5)
+        replace(trained, recipe=recipe).save(run.folder)
     return finished
 
 
