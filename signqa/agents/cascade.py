@@ -29,6 +29,7 @@ class Cascade(DeferredAnswerer):
     def __init__(self, local: AnyAnswerer, remote: "RemoteAnswerer", threshold: float) -> None:
         self._local, self._remote, self._threshold = local, remote, threshold
         self.needs = {**remote.needs, **local.needs}
+        self.screens = not isinstance(local, DeferredAnswerer)  # `encode` may settle a question
         described = f"{local.fingerprint} {remote.fingerprint} {threshold}"
         self.fingerprint = hashlib.sha256(described.encode()).hexdigest()
 

@@ -70,9 +70,10 @@ def test_the_local_answerer_may_be_a_deferred_one(endpoint, remote, photo):
     assert cascade.needs["vit"] == "abc" and "file" in cascade.needs
 
 
-def test_a_confident_answer_waits_for_neither_regions_nor_the_endpoint(endpoint, sign, tmp_path):
+def test_a_confident_answer_waits_for_no_regions_or_endpoint(endpoint, pipeline, sign, tmp_path):
     config = endpoint.config(tmp_path / "a.toml", "cascade.threshold = 0")
-    with Pipeline(tmp_path / "store", answerer=config, regions=tiny_regions(tmp_path / "r")) as own:
+    regions = tiny_regions(tmp_path / "regions")
+    with Pipeline(pipeline.settings.store, answerer=config, regions=regions) as own:
         cascade = own.answerer
         [read] = own.features_stream([sign], cascade.needs)
     assert "regions" not in read.arrays
