@@ -1,11 +1,12 @@
 """Each vision model's stage beside the same network in eager PyTorch, on the same decoded photos.
 
-Both sides resize and use every core, each in a fresh process. The last line of output is the table
-in JSON. A model is a module `vision_NAME` with:
+Both sides resize and use every core, each in a fresh process and after a warm-up. The last line of
+output is the table in JSON. A model is a module of `vision_parts` with:
 
 - `NAME`, and `PHOTOS`, the number to time
-- `export(folder, photos)`
-- `onnx(folder, photos)` and `pytorch(folder, photos)`, which load and warm up, and give a `Side`
+- `export(folder)`
+- `onnx(folder)` and `pytorch(folder)`, which give a `Side`
+- `PHOTO`, if it must be timed on that file alone
 """
 
 import argparse
@@ -14,61 +15,58 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.common import add_gold_arguments, load_photos, megabytes, report
+from benchmarks.vision_parts import detr, spotter, vinvl, vit
+from benchmarks.vision_parts.sides import Side
 from export.parity import relative_error
 from signqa.backends.graph import CORES, Array
 from signqa.images import decode
 
-Side = Callable[[Sequence[Array]], list[Array]]  # from photos to each one's features
-
-MODELS = "vit", "detr", "vinvl", "spotter"
+MODELS = {"vit": vit, "detr": detr, "vinvl": vinvl, "spotter": spotter}
 
 
 class Timing(NamedTuple):
     features: list[Array]
     photos_per_second: float
-    lone_seconds: float
     peak_mb: int
+    lone_seconds: float = 0
 
 
-def decoded(files: Sequence[Path]) -> list[Array]:
-    return [decode(file.read_bytes()) for file in files]
-
-
-def export(module: str, folder: Path, files: Sequence[Path]) -> None:
+def export(name: str, folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
+    # An interrupted export must not be taken for a finished one next time.
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         (draft := Path(scratch) / "draft").mkdir()
-        import_module(module).export(draft, decoded(files))
+        MODELS[name].export(draft)
         draft.rename(folder)
 
 
-def time_onnx(module: str, folder: Path, files: Sequence[Path]) -> Timing:
-    photos = decoded(files)
-    side = import_module(module).onnx(folder, photos)
+def time_onnx(name: str, folder: Path, files: Sequence[Path]) -> Timing:
+    side, photos = MODELS[name].onnx(folder), [decode(file.read_bytes()) for file in files]
+    side(photos[:CORES])
     timing = timed(side, photos)
     return timing._replace(lone_seconds=1 / timed(side, photos[:1]).photos_per_second)
 
 
-def time_pytorch(module: str, folder: Path, files: Sequence[Path]) -> Timing:
+def time_pytorch(name: str, folder: Path, files: Sequence[Path]) -> Timing:
     import torch
 
     torch.set_num_threads(CORES)
-    photos = decoded(files)
     with torch.inference_mode():
-        return timed(import_module(module).pytorch(folder, photos), photos)
+        side, photos = MODELS[name].pytorch(folder), [decode(file.read_bytes()) for file in files]
+        side(photos[:1])
+        return timed(side, photos)
 
 
 def timed(side: Side, photos: Sequence[Array]) -> Timing:
     start = time.perf_counter()
     features = side(photos)
     rate = len(photos) / (time.perf_counter() - start)
-    return Timing(features, rate, 0, megabytes(resource.getrusage(resource.RUSAGE_SELF)))
+    return Timing(features, rate, megabytes(resource.getrusage(resource.RUSAGE_SELF)))
 
 
 def apart(function: Callable[..., Any], *args: object) -> Any:
@@ -77,10 +75,12 @@ def apart(function: Callable[..., Any], *args: object) -> Any:
         return pool.submit(function, *args).result()
 
 
-def compare(name: str, ours: Timing, theirs: Timing) -> dict[str, object]:
+def compare(name: str, folder: Path, files: Sequence[Path]) -> dict[str, object]:
+    ours, theirs = (apart(side, name, folder, files) for side in (time_onnx, time_pytorch))
     error = max(map(relative_error, ours.features, theirs.features))
     return {
-        "model": name,
+        "model": MODELS[name].NAME,
+        "photos": len(files),
         "photos_per_second": float(f"{ours.photos_per_second:.3g}"),
         "pytorch_photos_per_second": float(f"{theirs.photos_per_second:.3g}"),
         "ratio": round(ours.photos_per_second / theirs.photos_per_second, 2),
@@ -101,19 +101,16 @@ def main() -> None:
     )
     parser.add_argument("--export-only", action="store_true", help="with --models: time nothing")
     args = parser.parse_args()
-    paths, rows = [photo.image for photo in load_photos(args)], []
+    given, rows = [photo.image for photo in load_photos(args)], []
     with tempfile.TemporaryDirectory() as scratch:
         for name in args.only:
-            model, folder = (
-                import_module(f"benchmarks.vision_{name}"),
-                (args.models or Path(scratch)) / name,
-            )
-            count = args.photos or model.PHOTOS
-            job = model.__name__, folder, (paths * count)[:count]
+            model, folder = MODELS[name], (args.models or Path(scratch)) / name
             if not folder.exists():
-                apart(export, *job)
+                apart(export, name, folder)
             if not args.export_only:
-                rows.append(compare(model.NAME, apart(time_onnx, *job), apart(time_pytorch, *job)))
+                files = [model.PHOTO] if hasattr(model, "PHOTO") else given
+                count = args.photos or model.PHOTOS
+                rows.append(compare(name, folder, (files * count)[:count]))
     if rows:
         report(rows)
 

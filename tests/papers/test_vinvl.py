@@ -8,7 +8,7 @@ import onnx
 import pytest
 import torch
 
-from benchmarks.seeded_vinvl import seeded_checkpoint
+from benchmarks.vision_parts.seeded_vinvl import seeded_checkpoint
 from export.vinvl.bundle import RESIZING
 from export.vinvl.check import check_graphs
 from export.vinvl.checkpoint import load_names, load_vinvl

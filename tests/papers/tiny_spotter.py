@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.seeded_spotter import fit_scores, seeded_spotter
+from benchmarks.vision_parts.seeded_spotter import fit_scores, seeded_spotter
 from export.swintextspotter.sizes import Sizes
 from signqa.images import decode
 from signqa.spotting.spec import SpotterSpec

@@ -7,7 +7,7 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from benchmarks.seeded_vinvl import seeded_checkpoint
+from benchmarks.vision_parts.seeded_vinvl import seeded_checkpoint
 from export.command import app
 from export.vinvl.model import Sizes
 

@@ -1,11 +1,10 @@
-"""Facebook's DETR, for `benchmarks.vision`."""
+"""Facebook's DETR."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from PIL import Image
 
-from benchmarks.vision import Side
+from benchmarks.vision_parts.sides import Side, stage_side
 from signqa.backends.graph import CORES, Array
 from signqa.runtime import CPU
 from signqa.vision.regions import RegionDetector
@@ -14,19 +13,17 @@ NAME = "facebook/detr-resnet-50"
 PHOTOS = 3 * CORES
 
 
-def export(folder: Path, photos: Sequence[Array]) -> None:
+def export(folder: Path) -> None:
     from export.command import detr
 
     detr(NAME, folder)
 
 
-def onnx(folder: Path, photos: Sequence[Array]) -> Side:
-    stage = RegionDetector(folder, CPU)
-    stage.extract(photos[:CORES])
-    return lambda images: [arrays["features"] for arrays in stage.extract(images)]
+def onnx(folder: Path) -> Side:
+    return stage_side(RegionDetector(folder, CPU), "features")
 
 
-def pytorch(folder: Path, photos: Sequence[Array]) -> Side:
+def pytorch(folder: Path) -> Side:
     from export.detr import detr_outputs, load_detr
 
     checkpoint, spec = load_detr(NAME), RegionDetector(folder).spec
@@ -38,5 +35,4 @@ def pytorch(folder: Path, photos: Sequence[Array]) -> Side:
         outputs = [x[0].numpy() for x in detr_outputs(checkpoint.model, pixels)]
         return spec.arrays(outputs, 1, 1)["features"]
 
-    alone(photos[0])
     return lambda images: list(map(alone, images))

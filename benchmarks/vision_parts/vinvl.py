@@ -1,9 +1,9 @@
-"""VinVL X152-C4 with seeded random weights, for `benchmarks.vision`."""
+"""VinVL X152-C4 with seeded random weights."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.vision import Side
+from benchmarks.vision_parts.sides import Side, stage_side
 from signqa.backends.graph import CORES, Array
 from signqa.runtime import CPU
 from signqa.vision.regions import RegionDetector
@@ -12,10 +12,10 @@ NAME = "VinVL X152-C4"
 PHOTOS = 2 * CORES
 
 
-def export(folder: Path, photos: Sequence[Array]) -> None:
+def export(folder: Path) -> None:
     import torch
 
-    from benchmarks.seeded_vinvl import seeded_checkpoint
+    from benchmarks.vision_parts.seeded_vinvl import seeded_checkpoint
     from export.vinvl.command import vinvl
     from export.vinvl.model import Sizes
 
@@ -23,13 +23,11 @@ def export(folder: Path, photos: Sequence[Array]) -> None:
     vinvl(folder / "model.pth", folder / "bundle")
 
 
-def onnx(folder: Path, photos: Sequence[Array]) -> Side:
-    stage = RegionDetector(folder / "bundle", CPU)
-    stage.extract(photos[:CORES])
-    return lambda images: [arrays["features"] for arrays in stage.extract(images)]
+def onnx(folder: Path) -> Side:
+    return stage_side(RegionDetector(folder / "bundle", CPU), "features")
 
 
-def pytorch(folder: Path, photos: Sequence[Array]) -> Side:
+def pytorch(folder: Path) -> Side:
     import torch
 
     from export.vinvl.checkpoint import load_vinvl
@@ -40,5 +38,4 @@ def pytorch(folder: Path, photos: Sequence[Array]) -> Side:
         found = model([torch.tensor(spec.resizing.apply(image)) for image in images])
         return [spec.arrays([x.numpy() for x in own], 1, 1)["features"] for own in found]
 
-    run(photos[:1])
     return run

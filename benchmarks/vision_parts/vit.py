@@ -1,11 +1,11 @@
-"""Google's ViT, for `benchmarks.vision`."""
+"""Google's ViT."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from PIL import Image
 
-from benchmarks.vision import Side
+from benchmarks.vision_parts.sides import Side, stage_side
 from signqa.backends.graph import CORES, Array
 from signqa.runtime import CPU
 from signqa.vision.encoder import VisionEncoder
@@ -14,19 +14,17 @@ NAME = "google/vit-base-patch16-224"
 PHOTOS = 6 * CORES
 
 
-def export(folder: Path, photos: Sequence[Array]) -> None:
+def export(folder: Path) -> None:
     from export.command import vit
 
     vit(NAME, folder)
 
 
-def onnx(folder: Path, photos: Sequence[Array]) -> Side:
-    stage = VisionEncoder(folder, CPU)
-    stage.extract(photos[:CORES])
-    return lambda images: [arrays["tokens"] for arrays in stage.extract(images)]
+def onnx(folder: Path) -> Side:
+    return stage_side(VisionEncoder(folder, CPU), "tokens")
 
 
-def pytorch(folder: Path, photos: Sequence[Array]) -> Side:
+def pytorch(folder: Path) -> Side:
     from export.vit import load_vit
 
     checkpoint = load_vit(NAME)
@@ -36,5 +34,4 @@ def pytorch(folder: Path, photos: Sequence[Array]) -> Side:
         inputs = checkpoint.processor(list(map(Image.fromarray, images)), return_tensors="pt")
         return list(checkpoint.model(**inputs).last_hidden_state.numpy())
 
-    run(photos[:1])
     return run
