@@ -11,6 +11,7 @@ from export.onnx_file import trace
 from export.parity import checking
 from export.swintextspotter.check import Call, check_graphs, model_calls
 from export.swintextspotter.model import SwinTextSpotter
+from export.swintextspotter.winograd import with_winograd
 from signqa.bundle import write_bundle
 from signqa.spotting.spec import GRAPHS, KIND, SPEC, SpotterSpec
 
@@ -32,8 +33,9 @@ def save_spotter(model: SwinTextSpotter, spec: SpotterSpec, name: str, folder: P
     with TemporaryDirectory() as scratch, checking(name):
         calls = {call.graph: call for call in model_calls(model, *_TRACED)}
         graphs = {graph: Path(scratch, f"{graph}.onnx") for graph in GRAPHS}
+        faster = with_winograd(model)
         for graph, path in graphs.items():
-            path.write_bytes(_traced(model, calls[graph]))
+            path.write_bytes(_traced(faster, calls[graph]))
         check_graphs(graphs, model)
         files = {path.name: path.read_bytes() for path in graphs.values()}
     files[SPEC] = spec.model_dump_json(indent=2).encode()

@@ -2,22 +2,19 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
-
-from pydantic import ValidationError
 
 from featurestore.codec import Arrays
 from featurestore.records import Reading
 from featurestore.words import Words
 from signqa.backends.graph import CORES, Array, open_session
-from signqa.bundle import Bundle
-from signqa.errors import BadBundle
+from signqa.bundle import Bundle, read_spec
 from signqa.lazy import Lazy
 from signqa.runtime import AUTO, Runtime
 from signqa.spotting.finding import Networks, find_words
 from signqa.spotting.lines import in_lines
 from signqa.spotting.spec import GRAPHS, SPEC, SpotterSpec
-from signqa.validation import first_fault
 
 # Raise this with any change to this package or to the export that alters what is read, so that
 # stores do not serve old readings as new ones.
@@ -33,13 +30,12 @@ class Spotter:
 
     def __init__(self, bundle: Path, runtime: Runtime = AUTO, crop: bool = False) -> None:
         files = Bundle("reader", bundle)
-        try:
-            self.spec = SpotterSpec.model_validate_json(files.file(SPEC).read_bytes())
-        except ValidationError as error:
-            raise BadBundle(f"{bundle / SPEC}: {first_fault(error)}") from error
+        self.spec = read_spec(SpotterSpec, files.file(SPEC))
         self.fingerprint = files.fingerprint({"revision": _REVISION, "crop": crop})
         self.words_fingerprint = files.fingerprint({"words": self.fingerprint})
         self._crop = crop
+        if runtime.backend == "onnx":  # on a GPU it would use TF32, too coarse for Winograd's sums
+            runtime = replace(runtime, precision="fp32")
         photos = -(-CORES // _MAX_THREADS)
         self._pool = ThreadPoolExecutor(photos, "spotter")
         self._networks: Lazy[Networks] = Lazy(
