@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import shapely
 
 from featurestore.records import Line, Reading
 from featurestore.words import Words
@@ -52,8 +53,8 @@ def _directions(shapes: list[Array], texts: list[str]) -> Array:
     guides = np.flatnonzero(sure & ~steep)
     if not len(guides):
         return np.asarray(np.where(sure[:, None], along, (1.0, 0.0)))
-    centres = boxes.mean(1)
-    nearest = guides[np.linalg.norm(centres[:, None] - centres[guides], axis=2).argmin(1)]
+    centres = shapely.points(boxes.mean(1))
+    nearest = guides[shapely.STRtree(centres[guides]).nearest(centres)]
     return np.asarray(np.where(sure[:, None], along, along[nearest]))
 
 
@@ -67,27 +68,36 @@ def _quad(points: Array, direction: Array) -> Array:
 
 def _chains(quads: Array, directions: Array) -> list[list[int]]:
     """Links each word to at most one next word, the best fitting pairs first."""
-    lengths, heights = (np.linalg.norm(quads[:, i] - quads[:, 0], axis=1) + 1e-6 for i in (1, 3))
-    centres, runs = quads.mean(1), directions * lengths[:, None]
-    along = runs[:, None] + runs  # the longer word of a pair has more say
-    along /= np.linalg.norm(along, axis=2, keepdims=True) + 1e-9
-    offsets = centres - centres[:, None]
-    height = (heights[:, None] + heights) / 2
-    ahead = (offsets * along).sum(2)
-    gap = (ahead - (lengths[:, None] + lengths) / 2) / height
-    step = np.abs(offsets[..., 0] * along[..., 1] - offsets[..., 1] * along[..., 0]) / height
-    growth = np.abs(np.log(heights[:, None] / heights))
-    fits = (ahead > 0) & (gap > -_MAX_OVERLAP) & (gap < _MAX_GAP) & (step < _MAX_STEP)
-    fits &= (growth < np.log(_MAX_GROWTH)) & (directions @ directions.T > _STEEP)
-
     chains = [[word] for word in range(len(quads))]  # by word, the chain that it is in
-    for a, b in np.argwhere(fits)[np.argsort((np.abs(gap) + 3 * step + growth)[fits])].tolist():
+    for a, b in _neighbours(quads, directions):
         first, second = chains[a], chains[b]
         if first is not second and first[-1] == a and second[0] == b:
             first += second
             for word in second:
                 chains[word] = first
     return [chain for word, chain in enumerate(chains) if chain[0] == word]
+
+
+def _neighbours(quads: Array, directions: Array) -> Array:
+    """The pairs of words of which the second could follow the first, best first."""
+    lengths, heights = (np.linalg.norm(quads[:, i] - quads[:, 0], axis=1) + 1e-6 for i in (1, 3))
+    centres, runs = quads.mean(1), directions * lengths[:, None]
+    # No pair can fit unless these squares meet, so most pairs are never looked at.
+    reach = (lengths + (_MAX_GAP + _MAX_STEP) * heights)[:, None] / 2
+    squares = shapely.box(*(centres - reach).T, *(centres + reach).T)
+    a, b = pairs = shapely.STRtree(squares).query(squares)
+    along = runs[a] + runs[b]  # the longer word of a pair has more say
+    along /= np.linalg.norm(along, axis=1, keepdims=True) + 1e-9
+    offsets = centres[b] - centres[a]
+    height = (heights[a] + heights[b]) / 2
+    ahead = (offsets * along).sum(1)
+    gap = (ahead - (lengths[a] + lengths[b]) / 2) / height
+    step = np.abs(offsets[:, 0] * along[:, 1] - offsets[:, 1] * along[:, 0]) / height
+    growth = np.abs(np.log(heights[a] / heights[b]))
+    fits = (ahead > 0) & (gap > -_MAX_OVERLAP) & (gap < _MAX_GAP) & (step < _MAX_STEP)
+    fits &= (growth < np.log(_MAX_GROWTH)) & ((directions[a] * directions[b]).sum(1) > _STEEP)
+    order = np.lexsort((b, a, np.abs(gap) + 3 * step + growth))
+    return np.asarray(pairs.T[order[fits[order]]])
 
 
 def _line_quad(chain: list[int], quads: Array, directions: Array) -> Array:

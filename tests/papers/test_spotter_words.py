@@ -1,5 +1,6 @@
 """What happens around SwinTextSpotter's networks: spelling, outlines and lines."""
 
+import tracemalloc
 import unicodedata
 
 import numpy as np
@@ -34,34 +35,7 @@ def ids(word):
     return [MARKS.get(c, ord(c) - 31) for c in sorted(parts, key=lambda c: c in TONES)]
 
 
-@pytest.mark.parametrize(
-    "word",
-    [
-        "huế",
-        "thuở",
-        "hòa",
-        "THỦY",
-        "quý",
-        "QUỐC",
-        "gì",
-        "giữa",
-        "giếng",
-        "người",
-        "rượu",
-        "khuỷu",
-        "ngoài",
-        "xoóng",
-        "Đường",
-        "đẹp",
-        "ĐT:",
-        "0966",
-        "Nguyễn",
-        "TP.Huế,",
-        "(Phở)",
-        "café",
-        "wi-fi",
-    ],
-)
+@pytest.mark.parametrize("word", WORDS.split())
 def test_words_are_spelled_back(word):
     assert decode(ids(word)) == word
 
@@ -223,6 +197,20 @@ def test_distant_words_and_words_of_no_size_stay_apart():
     polygons = [square, square + np.array([300, 0]), square * 0 + 500, square * 0 + 500]
     reading, _ = in_lines(words_at(["CƠM", "TẤM", "a", "b"], polygons))
     assert sorted(line.text for line in reading.lines) == ["CƠM", "TẤM", "a", "b"]
+
+
+def test_a_page_of_words_is_joined_without_comparing_every_pair():
+    word = np.array([(0, 0), (60, 0), (60, 20), (0, 20)], float)
+    polygons = [word + np.array([70 * x, 30 * y]) for y in range(20) for x in range(25)]
+    words = words_at(["chữ"] * len(polygons), polygons)
+    tracemalloc.start()
+    try:
+        reading, _ = in_lines(words)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert [len(line.text.split()) for line in reading.lines] == [25] * 20
+    assert peak < 8 * len(polygons) ** 2  # one number for each pair
 
 
 def test_the_default_answerer_works_on_grouped_words(sign):
