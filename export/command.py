@@ -12,7 +12,7 @@ from export.t5 import command as t5
 from export.vinvl import command as vinvl
 from signqa.errors import SignqaError
 
-app = typer.Typer(help="Turn a published model into a bundle.", no_args_is_help=True)
+app = typer.Typer(help="Turn a trained or published model into a bundle.", no_args_is_help=True)
 
 for family in (swintextspotter, vinvl, t5, captioning, fusing):
     app.add_typer(family.app)

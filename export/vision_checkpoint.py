@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 from transformers import PreTrainedModel
 
 from export.checkpoint_file import weights_digest
-from export.pretrained import load_model, loading
+from export.pretrained import load_model, loading, short_name
 
 # From a transformers model and its normalised input to the outputs that the stage expects.
 Outputs = Callable[[Any, Tensor], tuple[Tensor, ...]]
@@ -45,5 +44,4 @@ def load_checkpoint(
     with loading(source):
         processor = processor_class.from_pretrained(source)
     model = load_model(source, model_class, unused, **options)
-    name = Path(source).resolve().name if Path(source).is_dir() else source
-    return Checkpoint(name, model, processor)
+    return Checkpoint(short_name(source), model, processor)

@@ -12,7 +12,7 @@ from export.pretrained import load_config
 from export.vision_bundle import resizing_of, save_stage
 from export.vision_checkpoint import Checkpoint, load_checkpoint
 from signqa.errors import SignqaError
-from signqa.vision.encoder import EncoderSpec, VisionEncoder
+from signqa.vision.encoder import EncoderSpec
 from signqa.vision.resizing import Stretch
 
 _HEADS = r"^(vit\.)?(classifier|pooler|decoder|embeddings\.mask_token)"
@@ -29,18 +29,6 @@ def load_vit(source: str) -> Checkpoint:
 def vit_outputs(model: ViTModel, pixels: Tensor, layers: Sequence[int] = ()) -> tuple[Tensor, ...]:
     found = model(pixels, output_hidden_states=bool(layers))
     return found.last_hidden_state, *(found.hidden_states[layer] for layer in layers)
-
-
-def save_held_vit(model: ViTModel, name: str, folder: Path, processor: Any = None) -> str:
-    """For a ViT that came within another model. Gives the bundle's fingerprint.
-
-    Without a processor, photos are prepared as for Google's ViTs.
-    """
-    patches: Any = model.get_input_embeddings()
-    size = dict(zip(("height", "width"), patches.image_size, strict=True))
-    model.train(False)
-    save_vit(Checkpoint(name, model, processor or ViTImageProcessorPil(size=size)), folder)
-    return VisionEncoder(folder).fingerprint
 
 
 def save_vit(checkpoint: Checkpoint, folder: Path, layers: Sequence[int] = ()) -> None:

@@ -24,7 +24,7 @@ from export.command import app
 from export.detr import detr_outputs, load_detr
 from export.parity import relative_error
 from export.vision_check import check_graph
-from export.vit import load_vit, save_held_vit, vit_outputs
+from export.vit import load_vit, vit_outputs
 from featurestore.regions import Regions
 from signqa.bundle import GRAPH, Bundle, write_bundle
 from signqa.errors import BadBundle, SignqaError
@@ -151,13 +151,9 @@ def test_hidden_states_are_stored_in_every_precision(tmp_path, photos):
     assert len({stage.fingerprint for stage in stages.values()}) == 1
 
 
-def test_a_held_vit_is_the_model_that_it_came_from(vit, bundles, tmp_path, monkeypatch):
-    monkeypatch.setattr(vision_bundle, "to_onnx", lambda *_: onnx.load(bundles["vit"] / GRAPH))
-    checkpoint = load_vit(str(vit))
-    fingerprint = save_held_vit(checkpoint.model, "mine", tmp_path, checkpoint.processor)
-    assert fingerprint == VisionEncoder(bundles["vit"]).fingerprint
+def test_unused_settings_stay_out_of_the_spec(bundles):
     # Stores hold features under fingerprints of exactly this.
-    assert json.loads((tmp_path / SPEC).read_text()).keys() == {"resizing"}
+    assert json.loads((bundles["vit"] / SPEC).read_text()).keys() == {"resizing"}
 
 
 @pytest.mark.parametrize(("layers", "cause"), [("3", "no layer 3"), ("0,-1", "whole numbers")])
@@ -209,7 +205,7 @@ def test_the_fingerprint_needs_no_graph_but_loading_checks_it(tmp_path):
     stage = VisionEncoder(folder)
     assert stage.fingerprint == fingerprint
     with pytest.raises(BadBundle, match="does not match"):
-        stage.load()
+        stage.warm_up()
 
 
 def test_the_fingerprint_follows_the_source_and_the_spec_but_not_the_graph(tmp_path):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from export.weight_shapes import Shapes
+
 LEVELS = 4
 HEADS, ENCODER_HEADS = 8, 4  # no shape shows these
 BINS = 7  # along a side of a pooled box
@@ -39,17 +41,8 @@ class Sizes:
 
 
 def sizes_of(weights: Mapping[str, Tensor]) -> Sizes:
-    """A size that the weights do not show stays as published, so that loading names the gap."""
-    usual = Sizes()
-
-    def side(name: str, axis: int, default: int) -> int:
-        shape = weights[name].shape if name in weights else ()
-        return shape[axis] if axis < len(shape) and shape[axis] else default
-
-    def count(prefix: str, default: int) -> int:
-        parts = {key[len(prefix) + 1 :].split(".")[0] for key in weights if key.startswith(prefix)}
-        return len(parts) or default
-
+    usual, shapes = Sizes(), Shapes(weights)
+    side, count = shapes.side, shapes.count
     swin, stage, words = "backbone.bottom_up", "head.head_series.0", "head.rec_stage"
     blocks = [f"{swin}.layers.{level}.blocks" for level in range(LEVELS)]
     table = "0.attn.relative_position_bias_table"

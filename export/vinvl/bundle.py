@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-import onnx
 import torch
 
 from export.checkpoint_file import weights_digest
-from export.onnx_file import fp16_graph, to_onnx
+from export.onnx_file import fp16_graph, trace
 from export.parity import checking
 from export.vinvl.check import check_graphs
 from export.vinvl.model import VinVL
@@ -18,6 +17,11 @@ from signqa.vision.stage import INPUT
 from signqa.vision.vinvl import DESCRIBER, KIND, LABELLER, MAPS, PROPOSER
 
 RESIZING = Resizing(size=Fit(short_side=600, long_side=1000, round_first=True))
+_AXES = {
+    INPUT: {0: "batch", 1: "height", 2: "width"},
+    **{name: {0: "batch", 2: "rows", 3: "columns"} for name in MAPS},
+    **{name: {0: "batch", 1: "count"} for name in ("boxes", "features")},
+}
 
 
 def save_vinvl(
@@ -32,10 +36,10 @@ def save_vinvl(
     photos = torch.zeros(2, 160, 128, 3, dtype=torch.uint8)
     features = torch.zeros(2, 5, sizes.widths[3])
     graphs = {
-        PROPOSER: _named(to_onnx(propose, {INPUT: photos}, 1, 2), *MAPS, "boxes", "found"),
-        DESCRIBER: _named(to_onnx(describe, maps | {"boxes": boxes}, 2, 3, boxes=[1]), "features"),
-        LABELLER: _named(
-            to_onnx(label, {"boxes": boxes, "features": features}, 1), "labels", "attributes"
+        PROPOSER: trace(propose, {INPUT: photos}, _AXES, [*MAPS, "boxes", "found"]),
+        DESCRIBER: trace(describe, maps | {"boxes": boxes}, _AXES, ["features"]),
+        LABELLER: trace(
+            label, {"boxes": boxes, "features": features}, _AXES, ["labels", "attributes"]
         ),
     }
     with checking(name):
@@ -47,10 +51,3 @@ def save_vinvl(
         files[f"{DESCRIBER}.fp16.onnx"] = half
     source = weights_digest(model, KIND)
     write_bundle(folder, "regions", files | spec.files(), {"model": name}, source, kind=KIND)
-
-
-def _named(proto: onnx.ModelProto, *outputs: str) -> onnx.ModelProto:
-    for port, name in zip(proto.graph.output, outputs, strict=True):
-        proto.graph.node.append(onnx.helper.make_node("Identity", [port.name], [name]))
-        port.name = name
-    return proto

@@ -10,10 +10,11 @@ from torch import Tensor
 
 from export.checkpoint_file import load_strictly, read_checkpoint
 from export.vinvl.model import Sizes, VinVL
+from export.weight_shapes import Shapes
 from signqa.errors import SignqaError
 
 _HEAD, _HEAD_COPY = "roi_heads.box.feature_extractor.", "attribute.feature_extractor."
-_LAYERS = *(f"backbone.body.layer{number}." for number in (1, 2, 3)), f"{_HEAD}head.layer4."
+_LAYERS = *(f"backbone.body.layer{number}" for number in (1, 2, 3)), f"{_HEAD}head.layer4"
 
 
 def load_vinvl(path: Path) -> VinVL:
@@ -30,24 +31,17 @@ def load_vinvl(path: Path) -> VinVL:
 
 
 def _sizes(weights: Mapping[str, Tensor]) -> Sizes:
-    """What the weights do not tell stays X152's, so that loading can name what differs."""
-    usual = Sizes()
-
-    def side(name: str, axis: int, default: int) -> int:
-        shape = weights[name].shape if name in weights else ()
-        return (shape[axis] if len(shape) > axis else 0) or default
+    usual, shapes = Sizes(), Shapes(weights)
+    side = shapes.side
 
     def sides(name: str, defaults: tuple[int, ...]) -> tuple[int, ...]:
-        return tuple(side(x + name, 0, n) for x, n in zip(_LAYERS, defaults, strict=True))
-
-    def depth(layer: str) -> int:
-        return len({x[len(layer) :].split(".")[0] for x in weights if x.startswith(layer)})
+        return tuple(side(f"{x}.{name}", 0, n) for x, n in zip(_LAYERS, defaults, strict=True))
 
     inner, predictor = sides("0.conv1.weight", usual.inner), "attribute.predictor"
-    groups = inner[0] // side(f"{_LAYERS[0]}0.conv2.weight", 1, inner[0] // usual.groups or 1)
+    groups = inner[0] // side(f"{_LAYERS[0]}.0.conv2.weight", 1, inner[0] // usual.groups or 1)
     return Sizes(
         stem=side("backbone.body.stem.conv1.weight", 0, usual.stem),
-        depths=tuple(depth(x) or n for x, n in zip(_LAYERS, usual.depths, strict=True)),
+        depths=tuple(map(shapes.count, _LAYERS, usual.depths)),
         inner=inner,
         widths=sides("0.conv3.weight", usual.widths),
         groups=math.gcd(groups, *inner),

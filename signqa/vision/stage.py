@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from signqa.backends.graph import Array, Graph, parallel_map, photo_pool
-from signqa.bundle import Bundle, Role
+from signqa.bundle import Bundle, Role, read_spec
 from signqa.errors import BadBundle
 from signqa.lazy import Lazy
 from signqa.runtime import AUTO, Runtime
-from signqa.validation import first_fault
 from signqa.vision.resizing import Resizing
 
 SPEC = "stage.json"
@@ -71,18 +70,11 @@ class ArrayStage(ABC, Generic[Spec]):
                 f"{self._suggested_export} -o DIR`, then pass --{self.role} DIR"
             )
         files = Bundle(self.role, bundle)
-        try:
-            self.spec = self._spec_type.model_validate_json(files.file(SPEC).read_bytes())
-        except ValidationError as error:
-            raise BadBundle(f"{bundle / SPEC}: {first_fault(error)}") from error
+        self.spec = read_spec(self._spec_type, files.file(SPEC))
         self.fingerprint = files.fingerprint({"revision": self._revision})
         self._network = Lazy(lambda: self._open(files, runtime))
         # These models are slow, and would hold up the reader in the shared pool.
         self._pool = Lazy(lambda: photo_pool(runtime, self.role))
-
-    def load(self) -> None:
-        """Loads the graph now, so that a bad bundle or device is not taken for a bad photo."""
-        self._network()
 
     def warm_up(self) -> None:
         self._network().warm_up(self.spec.resizing.apply(np.zeros((3, 4, 3), np.uint8)))
