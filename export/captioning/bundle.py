@@ -1,9 +1,7 @@
 """Writes a captioner's bundle, once its graphs have been checked against PyTorch."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
@@ -12,6 +10,7 @@ from torch import Tensor, nn
 from export.captioning.checkpoint import Trained
 from export.captioning.decoder import Memory
 from export.captioning.model import tensors_of
+from export.draft import drafting
 from export.named_inputs import Function, NamedInputs
 from export.onnx_file import trace
 from signqa.bundle import write_bundle
@@ -37,11 +36,9 @@ Tensors = Mapping[str, Tensor]
 def save_captioner(trained: Trained, folder: Path) -> None:
     spec = trained.model.spec
     files = _graphs(trained) | trained.files()
-    with TemporaryDirectory() as scratch:
-        draft = Path(scratch) / "bundle"
+    with drafting(folder) as draft:
         write_bundle(draft, "captioner", files, trained.recipe, kind=spec.kind, needs=spec.needs)
         check_captioner(Captioner(draft, CPU), trained)
-        shutil.copytree(draft, folder, dirs_exist_ok=True)
 
 
 @torch.no_grad()

@@ -19,7 +19,9 @@ from signqa.settings import Settings
 @options.with_settings(*options.FEATURES, "captioner")
 def caption(settings: Settings, sources: Sources, as_json: options.Json = False) -> None:
     """Describe photos, with a captioner that you have trained."""
-    failed = False
+    from signqa.photos import existing_spelling
+
+    sources, failed = [existing_spelling(source, ".") for source in sources], False
     with signqa.Pipeline.of(settings) as pipeline:
         names, inputs = tee(find_photos(sources))
         for name, outcome in zip(names, pipeline.caption_stream(inputs), strict=True):

@@ -149,7 +149,7 @@ def test_missing_models_are_named(made, sign, tmp_path):
         ("train hstfg signs/one.json -o new --width 30", "no multiple of 8"),
         ("train hstfg signs/one.json -o signs", "not empty"),
         ("train hstfg signs/one.json -o new --store store --images regions", "no such photo"),
-        ("train phonostfg signs/one.json -o new --encoder ./none", "not a folder"),
+        ("train phonostfg signs/one.json -o new --store store --encoder ./none", "not a folder"),
         (f"train hstfg signs/captions.json -o hstfg-run {TINY}", "same settings"),
         ("export hstfg phonostfg-run -o new", "signqa export phonostfg"),
         ("export hstfg signs -o new", "no finished run"),

@@ -111,24 +111,21 @@ def test_it_takes_the_encoder_s_own_states_and_ignores_padding(folder):
         (("--heads", 3), "not a multiple"),
     ],
 )
-def test_bad_options_are_refused_before_any_work(folder, tmp_path, options, cause):
+def test_bad_options_are_refused_before_any_work(folder, tmp_path, monkeypatch, options, cause):
+    monkeypatch.setattr("training.stored.with_features", None)
     with pytest.raises(SignqaError, match=cause):
-        train_in(folder, tmp_path / "run", "--store", tmp_path / "store", *options)
+        train_in(folder, tmp_path / "run", *options)
     assert not any(tmp_path.iterdir())
 
 
-def test_a_run_does_not_resume_with_other_answers(folder, tmp_path):
+@pytest.mark.parametrize(("word", "cause"), [("hai", "answer list"), ("mèo", "labels differed")])
+def test_a_run_does_not_resume_with_other_labels(folder, tmp_path, word, cause):
     shutil.copytree(folder, copy := tmp_path / "copy")
     table = copy / "train.csv"
-    table.write_text(table.read_text("utf-8").replace("hai", "ba"), "utf-8")
-    with pytest.raises(SignqaError, match="answer list"):
-        train_in(copy, copy / "run", "--encoder", folder / "phobert")
-
-
-def test_a_validation_file_without_questions_is_refused(folder, tmp_path):
-    (held := tmp_path / "held.jsonl").write_text('{"image": "0", "lines": ["phở"]}', "utf-8")
-    with pytest.raises(SignqaError, match=r"validation .* no questions"):
-        train_in(folder, tmp_path / "run", "--validation", held, "--images", folder)
+    table.write_text(table.read_text("utf-8").replace(word, "ba"), "utf-8")
+    same = "--encoder", folder / "phobert", "--validation", folder / "train.csv"
+    with pytest.raises(SignqaError, match=cause):
+        train_in(copy, copy / "run", *same)
 
 
 def test_the_bundle_does_not_tell_where_the_encoder_lay(folder):

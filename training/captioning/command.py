@@ -19,6 +19,7 @@ from training.options import (
     MicroBatch,
     Minutes,
     Mixed,
+    ModelFolder,
     Rate,
     Seed,
     Validation,
@@ -39,7 +40,7 @@ def train(
     captions: Annotated[
         Path, typer.Argument(exists=True, dir_okay=False, help="In ViTextCaps' layout.")
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Gets the model.")],
+    output: ModelFolder,
     images: Images = None,
     validation: Validation = None,
     vectors: Annotated[
@@ -114,29 +115,28 @@ def train(
     check_folder(output)
     require_extra("train", "training", "pycocoevalcap")
     from signqa.captioning.files import read_references
-
-    known, held = read_references(captions), read_references(validation) if validation else {}
-    from export.captioning.checkpoint import Language
     from signqa.pipeline import Pipeline
-    from training.captioning.fasttext_file import read_vectors
-    from training.captioning.train import Plan, train_captioner
-    from training.loop import Hardware, Run
     from training.stored import find_photos, with_features
 
-    run, language = Run(output, seed, epochs, 0, minutes), None
-    if phono:
-        from export.phobert import PHOBERT, load_encoder
-
-        language = Language(*load_encoder(encoder or PHOBERT))
-        run.about["encoder"] = Path(encoder or PHOBERT).name
-    if vectors:
-        run.about["vectors"] = vectors.name
-    plan = Plan(design, batch, rate, read_vectors(vectors) if vectors else None, language)
+    known, held = read_references(captions), read_references(validation) if validation else {}
     with Pipeline.of(settings) as pipeline:
-        roles = [WORDS, *([REGIONS] if with_regions else [])]
         own = find_photos(known, images or captions.parent, pipeline.store)
         others = find_photos(held, images or (validation or captions).parent, pipeline.store)
-        found = with_features(own, pipeline, roles)
+        from export.captioning.checkpoint import Language
+        from training.captioning.fasttext_file import read_vectors
+        from training.captioning.train import Plan, train_captioner
+        from training.loop import Hardware, Run
+
+        run, language = Run(output, seed, epochs, 0, minutes), None
+        if phono:
+            from export.phobert import PHOBERT, load_encoder
+
+            language = Language(*load_encoder(encoder or PHOBERT))
+            run.about["encoder"] = Path(encoder or PHOBERT).name
+        if vectors:
+            run.about["vectors"] = vectors.name
+        plan = Plan(design, batch, rate, read_vectors(vectors) if vectors else None, language)
+        found = with_features(own, pipeline, [WORDS, REGIONS] if with_regions else [WORDS])
         trials = with_features(others, pipeline, found.needs)
         data = [*zip(found.photos, known.values(), strict=True)]
         unseen = [*zip(trials.photos, held.values(), strict=True)]

@@ -1,6 +1,5 @@
 """`signqa train mft`. Torch is imported only once it runs."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,6 +16,7 @@ from training.options import (
     MicroBatch,
     Minutes,
     Mixed,
+    ModelFolder,
     Rate,
     Seed,
     Validation,
@@ -32,7 +32,7 @@ app = typer.Typer()
 def mft(
     settings: Settings,
     gold: Gold,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Gets the model.")],
+    output: ModelFolder,
     images: Images = None,
     validation: Validation = None,
     encoder: Annotated[
@@ -58,6 +58,7 @@ def mft(
     from signqa.fusing.inputs import check_layers, parse_pairs
     from signqa.pipeline import Pipeline
     from signqa.vision.encoder import VisionEncoder, layer_key
+    from training.stored import find_labelled, with_features
 
     # All that can be wrong is found before any time is spent on features.
     layers = parse_pairs(pairs)
@@ -66,21 +67,18 @@ def mft(
     if settings.vision:
         check_layers([*map(layer_key, VisionEncoder(settings.vision).spec.layers or ())], layers)
     check_folder(output)
-    from export.phobert import PHOBERT, load_encoder
-    from training.fusing.train import Plan, train_fusing
-    from training.loop import Hardware, Run
-    from training.stored import find_labelled, with_features
-
-    plan = Plan(encoder or PHOBERT, pairs, width, heads, batch, rate)
-    text = load_encoder(plan.encoder)
-    if max(pair.text for pair in layers) > (depth := text[0].config.num_hidden_layers):
-        raise BadSetting(f"--pairs {pairs}: {plan.encoder} has only {depth} layers")
     with Pipeline.of(settings) as pipeline:
         known, held = (find_labelled(path, images, pipeline.store) for path in (gold, validation))
+        from export.phobert import PHOBERT, load_encoder
+        from training.fusing.train import Plan, train_fusing
+        from training.loop import Hardware, Run
+
+        plan = Plan(encoder or PHOBERT, pairs, width, heads, batch, rate)
+        text = load_encoder(plan.encoder)
+        if max(pair.text for pair in layers) > (depth := text[0].config.num_hidden_layers):
+            raise BadSetting(f"--pairs {pairs}: {plan.encoder} has only {depth} layers")
         data = with_features(known, pipeline, [VIT])
         unseen = with_features(held, pipeline, data.needs).photos
-        run, hardware = (
-            Run(output, seed, epochs, 0, minutes),
-            Hardware(settings.device, mixed, micro_batch),
-        )
+        run = Run(output, seed, epochs, 0, minutes)
+        hardware = Hardware(settings.device, mixed, micro_batch)
         report(train_fusing(plan, text, run, hardware, data, unseen), output)

@@ -6,7 +6,6 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -16,16 +15,16 @@ from torch.nn.utils.rnn import pad_sequence
 
 from export.fusing.checkpoint import Origin, Trained
 from export.fusing.model import FusingTransformer
+from export.pretrained import short_name
 from signqa.batching import batches
 from signqa.bundle import Recipe
-from signqa.errors import SignqaError
 from signqa.fusing.inputs import FusingSpec, InputBuilder, image_layers, parse_pairs
 from signqa.language.phobert import PieceTokenizer
 from signqa.scoring.answers import grade
 from signqa.text import canonical, normalise
 from training.labelled import LabelledQuestion
 from training.loop import Hardware, Run, fit_batches, shuffled_batches
-from training.stored import StoredPhoto, StoredSet
+from training.stored import StoredPhoto, StoredSet, labels_of
 
 Example = tuple[StoredPhoto, LabelledQuestion]
 
@@ -59,8 +58,6 @@ def train_fusing(
 ) -> bool:
     """Returns whether the run is finished, in which case its folder holds the model."""
     examples, trials, pairs = _examples(data.photos), _examples(unseen), parse_pairs(plan.pairs)
-    if not examples or (unseen and not trials):
-        raise SignqaError(f"the {'validation' if examples else 'training'} file holds no questions")
     _, tokens, width = image_layers(data.photos[0].features(), pairs).shape
     answers = _answers(examples)
     spec = FusingSpec(
@@ -100,12 +97,12 @@ def train_fusing(
     # A run that resumed with other features or other classes would learn nonsense.
     digest = hashlib.sha256("\n".join(answers).encode()).hexdigest()[:12]
     about: Recipe = {**asdict(plan), **data.needs, "rate": str(plan.rate), "answer list": digest}
-    run = replace(run, examples=len(examples), about=about)
+    labels = {"labels": labels_of(data.photos), "validation labels": labels_of(unseen)}
+    run = replace(run, examples=len(examples), about=about, inputs=labels)
     optimiser = torch.optim.AdamW([x for x in model.parameters() if x.requires_grad], plan.rate)
     validate = exact_match if trials else None
     if finished := fit_batches(model, optimiser, draw, collate, run, hardware, one_cycle, validate):
-        # A bundle may be shared, and should not tell where its trainer's files lay.
-        recipe = run.recipe | {"encoder": Path(plan.encoder).name}
+        recipe = run.recipe | {"encoder": short_name(plan.encoder)}
         Trained(model, inputs, Origin(needs={**data.needs}, recipe=recipe)).save(run.folder)
     return finished
 
