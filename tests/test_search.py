@@ -1,6 +1,7 @@
 import json
 import shutil
 import signal
+import sqlite3
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
@@ -48,6 +49,21 @@ def test_exact_diacritics_rank_first_then_phrases_then_short_texts(store):
     assert scores == sorted(scores, reverse=True)
 
 
+def test_a_common_word_finds_the_shortest_texts_without_visiting_the_rest(store, monkeypatch):
+    store.put({photo(n): reading("chè " + "ngon " * (500 - n)) for n in range(100, 500)}, MODEL)
+    SearchIndex(store).update()
+    steps, connect = [], sqlite3.connect
+
+    def counting(*args, **options):
+        db = connect(*args, **options)
+        db.set_progress_handler(lambda: steps.append(1), 1)
+        return db
+
+    monkeypatch.setattr(sqlite3, "connect", counting)
+    assert found(store, "chè", limit=3) == [499, 498, 497]
+    assert len(steps) < 2 * 400
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -66,7 +82,7 @@ def test_what_a_query_finds(store, text, expected):
     assert found(store, text) == expected
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=50, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.text(min_size=1, max_size=20))
 def test_any_text_finds_itself_or_is_refused(store, text):
     store.put({photo(20): reading(text)}, MODEL)

@@ -8,12 +8,14 @@ from functools import partial
 from typing import Any, TypeVar
 
 from featurestore.changes import START, changes_after, latest_mark
-from featurestore.database import INDEX_FOLDER, store_errors
+from featurestore.database import INDEX_FOLDER
+from featurestore.disk import store_errors
 from featurestore.errors import DamagedRecord, StoreError, StoreFull
 from featurestore.interface import PhotoStore, side_by_side
 from featurestore.maintenance import Progress
 from featurestore.records import OCR, Line
 from featurestore.store import FeatureStore
+from signqa.batching import batches
 from signqa.results import line_json
 from signqa.search.terms import REVISION, Query, columns, parse_query
 
@@ -22,16 +24,19 @@ Result = TypeVar("Result")
 _STEP = 4096  # photos per transaction, so that a killed update keeps most of its work
 _WAIT_SECONDS = 3600  # for another process's update, which does this one's work
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+# A photo's row in `words` is its count of words, and then these bits for its number. Matches so
+# come shortest first, and a search stops at its limit. BM25 would have to visit them all.
+_NUMBER_BITS = 40
 _TABLES = {
     "state": "TABLE state (mark BLOB NOT NULL)",
-    "photos": "TABLE photos (number INTEGER PRIMARY KEY, id BLOB NOT NULL UNIQUE)",
+    "photos": "TABLE photos (number INTEGER PRIMARY KEY, id BLOB NOT NULL UNIQUE, length INTEGER)",
     # The words come split and folded, and this tokeniser leaves them so.
-    "words": "VIRTUAL TABLE words USING fts5(bare, marked, tokenize = ascii)",
+    "words": "VIRTUAL TABLE words USING fts5(bare, marked, tokenize = ascii, columnsize = 0)",
 }
-_BEST = """
-    SELECT id, rank FROM (
-        SELECT rowid, rank FROM words WHERE words MATCH ? ORDER BY rank LIMIT ?
-    ) AS best JOIN photos ON number = best.rowid ORDER BY rank, id
+_SHORTEST = f"""
+    SELECT id, length FROM (
+        SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid LIMIT ?
+    ) AS best JOIN photos ON number = best.rowid % {1 << _NUMBER_BITS} ORDER BY length, id
 """
 
 
@@ -90,8 +95,8 @@ class SearchIndex:
         self._catch_up(db)
 
         def matches(expression: str, most: int) -> Iterable[tuple[str, float]]:
-            found = db.execute(_BEST, (expression, most))
-            return ((photo.hex(), -rank / (1 - rank)) for photo, rank in found)  # BM25 is negated
+            found = db.execute(_SHORTEST, (expression, most))
+            return ((photo.hex(), 1 / (1 + length)) for photo, length in found)
 
         return best_first(query, limit, matches)
 
@@ -119,17 +124,20 @@ class SearchIndex:
                 db.execute("UPDATE state SET mark = ?", (mark,))
 
     def _index(self, db: sqlite3.Connection, image_ids: Iterable[str], progress: Progress) -> None:
-        for image_id in image_ids:
-            photo = (bytes.fromhex(image_id),)
-            if row := db.execute("SELECT number FROM photos WHERE id = ?", photo).fetchone():
-                db.execute("DELETE FROM words WHERE rowid = ?", row)
-                db.execute("DELETE FROM photos WHERE number = ?", row)
-            if (found := _newest(self._store, self._store.get_columns, image_id)) and found.texts:
-                number = db.execute("INSERT INTO photos (id) VALUES (?)", photo).lastrowid
-                values = number, *columns(found.texts)
-                db.execute("INSERT INTO words (rowid, bare, marked) VALUES (?, ?, ?)", values)
-            if progress:
-                progress(1)
+        for group in batches(image_ids, _STEP):
+            rows = []
+            for image_id in group:
+                _forget(db, photo := bytes.fromhex(image_id))
+                found = _newest(self._store, self._store.get_columns, image_id)
+                if found and found.texts:
+                    bare, marked = columns(found.texts)
+                    length = bare.count(" ") + 1
+                    added = db.execute("INSERT INTO photos VALUES (NULL, ?, ?)", (photo, length))
+                    rows.append((_row(added.lastrowid or 0, length), bare, marked))
+                if progress:
+                    progress(1)
+            # FTS5 starts a new segment whenever a row comes out of order.
+            db.executemany("INSERT INTO words (rowid, bare, marked) VALUES (?, ?, ?)", sorted(rows))
 
 
 def best_first(
@@ -164,6 +172,16 @@ def _newest(
         if model := store.newest(image_id):
             return get(image_id, model)
     return None
+
+
+def _row(number: int, length: int) -> int:
+    return length << _NUMBER_BITS | number
+
+
+def _forget(db: sqlite3.Connection, photo: bytes) -> None:
+    if old := db.execute("SELECT number, length FROM photos WHERE id = ?", (photo,)).fetchone():
+        db.execute("DELETE FROM words WHERE rowid = ?", (_row(*old),))
+        db.execute("DELETE FROM photos WHERE id = ?", (photo,))
 
 
 def _saved_mark(db: sqlite3.Connection) -> bytes | None:

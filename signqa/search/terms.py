@@ -9,8 +9,8 @@ from signqa.errors import BadQuestion
 from signqa.questions import check_question
 from signqa.text import strip_marks, words
 
-# Raise this with any change to `columns`, so that indexes are rebuilt.
-REVISION = 1
+# Raise this with any change to `columns` or the index's tables, so that indexes are rebuilt.
+REVISION = 2
 
 _SPACED_NUMBER = re.compile(r"\d+(?:[ .,()-]{1,2}\d+)+")
 _MAX_GROUPS = 6
