@@ -1,6 +1,5 @@
 """`signqa evaluate`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -12,8 +11,6 @@ from signqa.cli.output import print_error, print_json, with_progress
 from signqa.errors import BadQuestionFile, SignqaError
 from signqa.outputs import check_output
 from signqa.settings import Settings
-from signqa.tables.gold import GoldQuestion, read_gold
-from signqa.tables.question_files import column_name
 
 
 @options.with_settings(*options.ANSWERING)
@@ -53,6 +50,7 @@ def evaluate(
     from signqa.scoring.report import make_report
     from signqa.scoring.tables import format_report
     from signqa.scoring.trials import Case, run_trials
+    from signqa.tables.gold import choose_columns, read_gold
     from signqa.tables.named_photos import locate
     from signqa.tables.photo_folder import PhotoFolder
 
@@ -60,7 +58,7 @@ def evaluate(
     asked = [(own.image, question) for own in gold for question in own.questions]
     if not asked:
         raise BadQuestionFile(f"{file} holds no questions")
-    columns = _columns(by or [], [question for _, question in asked])
+    columns = choose_columns(by or [], [question for _, question in asked])
     if html:
         paths = [path for own in gold if isinstance(path := folder.locate(own.image), Path)]
         check_output(html, (".html", ".htm"), [file, *paths])
@@ -89,12 +87,3 @@ def evaluate(
     if html:
         write_page(html, report, trials)
     raise typer.Exit(int(bool(report.failed or (report.judged and report.judged.undecided))))
-
-
-def _columns(asked: Sequence[str], questions: Sequence[GoldQuestion]) -> list[str]:
-    known = {name for question in questions for name in question.columns}
-    for name in asked:
-        if column_name(name) not in known:
-            raise SignqaError(f"no row has the column {name!r}; try {', '.join(sorted(known))}")
-    default = ["type"] if any(question.type for question in questions) else []
-    return [column_name(name) for name in asked] or default

@@ -1,5 +1,7 @@
 """The entry point."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -7,7 +9,7 @@ import warnings
 import typer
 
 from featurestore.errors import StoreError
-from signqa.cli import captions, evaluate, photos, precompute, questions, search, store
+from signqa.cli import answer, captions, evaluate, photos, precompute, search, store
 from signqa.cli.output import print_error
 from signqa.cli.plugins import GroupWithPlugins
 from signqa.errors import SignqaError
@@ -22,7 +24,7 @@ app = typer.Typer(
 for command in (
     photos.ask,
     photos.read,
-    questions.answer,
+    answer.answer,
     captions.caption,
     evaluate.evaluate,
     captions.evaluate_captions,
@@ -39,6 +41,8 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     # Pillow warns of odd metadata, which does not matter, and of sizes that we refuse anyway.
     warnings.filterwarnings("ignore", module=r"PIL\.")
+    # Python's last search for garbage takes a tenth of a second, and frees nothing that matters.
+    atexit.register(gc.freeze)
     try:
         app(prog_name="signqa")
     except (SignqaError, StoreError, OSError) as error:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from signqa.drawing.boxes import draw
 from signqa.errors import BadImage, SignqaError
+from signqa.outputs import replacing
 from signqa.scoring.report import Report
 from signqa.scoring.tables import format_report
 from signqa.scoring.trials import Trial
@@ -39,7 +40,10 @@ td { white-space: pre-line }
 
 def write_page(path: Path, report: Report, trials: Sequence[Trial]) -> None:
     # A question that was refused for not being valid Unicode is still listed.
-    with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
+    with (
+        replacing(path) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace") as file,
+    ):
         file.writelines(_parts(report, trials))
 
 

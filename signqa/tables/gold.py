@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from signqa.errors import BadQuestionFile
+from signqa.errors import BadQuestionFile, SignqaError
 from signqa.tables.question_files import Entry, Question, column_name, read_entries
 from signqa.text import normalise
 
@@ -52,6 +52,16 @@ def read_gold(path: Path) -> list[GoldPhoto]:
     if not photos:
         raise BadQuestionFile(f"{path} holds no questions")
     return list(photos.values())
+
+
+def choose_columns(asked: Sequence[str], questions: Sequence[GoldQuestion]) -> list[str]:
+    """The columns to group by: those asked for, or else `type` if any row has one."""
+    known = {name for question in questions for name in question.columns}
+    for name in asked:
+        if column_name(name) not in known:
+            raise SignqaError(f"no row has the column {name!r}; try {', '.join(sorted(known))}")
+    default = ["type"] if any(question.type for question in questions) else []
+    return [column_name(name) for name in asked] or default
 
 
 def _lines(entry: Entry) -> list[str]:

@@ -14,7 +14,6 @@ from signqa.cli.store import open_store
 from signqa.outputs import check_output
 from signqa.questions import check_question
 from signqa.settings import Settings
-from signqa.tables import answer_tables
 
 
 @options.with_settings(*options.ANSWERING)
@@ -49,7 +48,7 @@ def answer(
     _json: Annotated[bool, typer.Option("--json", help="Accepted; this is the default.")] = True,
 ) -> None:
     """Answer a file of questions in order, or ask every photo the same."""
-    from signqa.tables import answer_rows
+    from signqa.tables import answer_rows, answer_tables
 
     questions = questions or []
     if bool(file) == bool(questions):
