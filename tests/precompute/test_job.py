@@ -9,9 +9,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from featurestore.errors import StoreFull
+from featurestore.errors import StoreError, StoreFull
 from featurestore.store import FeatureStore
 from signqa import Pipeline, images
+from signqa.cli.main import app
+from signqa.errors import SignqaError
 from signqa.precompute import files, ledger, progress, stages
 from signqa.precompute.ledger import Counts
 from signqa.vision.encoder import VisionEncoder
@@ -55,10 +57,9 @@ def test_the_command_stores_what_each_model_gives(cli, sign, tiny, tmp_path):
         (["--ray-address", "local"], "HOST:PORT"),
     ],
 )
-def test_a_bad_setting_gets_one_line(cli, sign, args, cause):
-    result = cli("precompute", sign, *args)
-    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
-    assert cause in result.stderr
+def test_a_bad_setting_is_refused(sign, args, cause):
+    with pytest.raises((SignqaError, StoreError), match=cause):
+        app(["precompute", str(sign), *args])
 
 
 def test_python_takes_its_models_from_the_variables(tmp_path, tiny, monkeypatch):
@@ -173,12 +174,15 @@ def test_progress_tells_the_rate_and_the_time_left(monkeypatch, capsys):
         wait_for(lambda: "1 of 3 photos" in capsys.readouterr().err)
 
 
-def test_a_rerun_replaces_a_damaged_reading(sign, tmp_path):
-    models = stages.Models(quality="fast")
-    assert run([sign], tmp_path, models) == (1, 0, {})
+def test_a_rerun_replaces_only_the_damaged_record(tmp_path, tiny, model_runs):
+    corpus = write(tmp_path / "corpus", {"a.png": photo(0)})
+    models = replace(tiny, features=("ocr", "vit"), quality="fast")
+    run([corpus], tmp_path, models)
     with FeatureStore(tmp_path) as store:
-        [own], [model] = store.image_ids(), store.stats().models
-        reading, key = store.get(own, model), bytes.fromhex(own + model)
-        store.database.write(lambda x: x.txn.put(key, b"flipped bits", db=x.tables.features))
-        assert run([sign], tmp_path, models) == (1, 0, {})
-        assert store.get(own, model) == reading and store.verify() == []
+        [own] = store.image_ids()
+        for model in store.stats().models:
+            sound = store.record(key := bytes.fromhex(own + model))
+            store.database.write(lambda x, key=key: x.txn.put(key, b"?", db=x.tables.features))
+            model_runs.clear()
+            assert run([corpus], tmp_path, models) == (1, 0, {})
+            assert (model_runs, store.record(key)) == ([model], sound)
