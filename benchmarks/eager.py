@@ -12,6 +12,8 @@ from signqa.backends.graph import Array
 class EagerGraph:
     """Stands in for a `Graph`, an item at a time."""
 
+    fixed_shapes = False
+
     def __init__(self) -> None:
         self.model = load_answerer()[0]
 

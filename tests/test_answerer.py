@@ -8,12 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from featurestore.records import Line, Reading
+from signqa.answerers import predict
 from signqa.answering.answerer import Answerer
+from signqa.answering.calibration import CALIBRATION
 from signqa.answering.context import context_of
-from signqa.answering.inputs import InputBuilder
+from signqa.answering.inputs import TOKENIZER, InputBuilder
 from signqa.answering.spelling import spell_out
-from signqa.bundle import Bundle
+from signqa.bundle import GRAPH, Bundle, write_bundle
+from signqa.errors import BadBundle
 from signqa.language.colours import PALETTE
+from signqa.language.syllables import SYLLABLES
 from signqa.reading.alphabet import ALPHABET
 from signqa.text import normalise
 
@@ -157,3 +161,11 @@ def test_a_question_longer_than_the_models_positions_gets_a_reply(answerer):
 def test_quoting_every_word_gives_back_the_text(texts):
     context = context_of(board(*((30, text) for text in texts)))
     assert context.quote(0, len(context.words) - 1) == " ".join(texts)
+
+
+def test_a_graph_that_cannot_load_is_the_bundles_fault(tmp_path):
+    names = TOKENIZER, SYLLABLES, CALIBRATION
+    files = {name: Bundle("answerer").file(name).read_bytes() for name in names}
+    write_bundle(tmp_path, "answerer", files | {GRAPH: b"no graph"}, {})
+    with pytest.raises(BadBundle, match="cannot load"):
+        predict(Answerer(tmp_path), [(SHOP, "Quán tên gì?")])

@@ -1,7 +1,9 @@
 """Answers questions about readings, in two stages that each take a batch."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from featurestore.records import Reading
@@ -35,8 +37,12 @@ class Answerer:
         self.needs: Needs = {}
         self._inputs = InputBuilder.load(files)
         self._calibration = Calibration.model_validate_json(files.file(CALIBRATION).read_bytes())
-        self._graph = Graph(files.graph(runtime), runtime)
-        self._pads = self._graph.fixed_shapes
+        # The graph loads while the caller reads its first photo.
+        self._loading = ThreadPoolExecutor(1, "load").submit(Graph, files.graph(runtime), runtime)
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return self._loading.result()
 
     def encode(self, queries: Sequence[tuple[Reading, str]]) -> list[Encoded]:
         contexts = [context_of(reading) for reading, _ in queries]
@@ -64,6 +70,6 @@ class Answerer:
 
     def _feed(self, window: Window) -> dict[str, Array]:
         """For a GPU, padded to one of a few lengths. The model masks padding."""
-        if not self._pads:
+        if not self._graph.fixed_shapes:
             return window.feed
         return {name: padded(x, _LENGTH_AXES[name], _SHORTEST) for name, x in window.feed.items()}

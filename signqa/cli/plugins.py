@@ -15,8 +15,9 @@ class GroupWithPlugins(TyperGroup):
     """Imports a registered command only to run it or to show its help."""
 
     def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
         # Importing Rich would be a third of the wait for `signqa --help`. Subcommands keep it.
-        super().__init__(**options | {"rich_markup_mode": None})
+        self.rich_markup_mode = None
 
     def list_commands(self, ctx: Any) -> list[str]:
         return list(dict.fromkeys([*self.commands, *sorted(entry_points(group=GROUP).names)]))
