@@ -1,31 +1,29 @@
-"""Every feature through each interface, at a usual size and at ten times that, and start-up.
-
-The `SIGNQA_*` variables choose other models; with `SIGNQA_CAPTIONER`, captioning is timed too.
-"""
+"""Every feature through each interface, at a usual size and at ten times that, and start-up."""
 
 import argparse
+import os
 import resource
 import statistics
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import chdir
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
-from benchmarks.breadth_parts import inputs
-from benchmarks.breadth_parts.cases import Bench
+from benchmarks.breadth_parts import inputs, workshop
+from benchmarks.breadth_parts.cases import Bench, Case
+from benchmarks.breadth_parts.endpoint import endpoint
 from benchmarks.breadth_parts.interfaces import Client, Commands, Library, served
-from benchmarks.common import megabytes, report
+from benchmarks.breadth_parts.lineups import LINEUPS, USUAL
+from benchmarks.common import megabytes, report, show
 from signqa.pipeline import Pipeline
+from signqa.settings import variable
 
-USUAL = {
-    "photo_megapixels": 2,
-    "lines_per_photo": 6,
-    "questions_per_photo": 8,
-    "questions_per_file": 60,
-    "photos_per_corpus": 6,
-    "clients": 8,
-    "records_per_store": 5000,
-}
+Row = dict[str, object]
+EXAMPLES = 60  # in an epoch of training
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -34,56 +32,88 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def start_up(folder: Path) -> dict[str, float]:
-    def first_ask(number: int) -> float:
-        [photo] = inputs.saved(folder, [inputs.new_sign()])
-        commands = Commands(folder / f"first-{number}")
-        return seconds(lambda: commands.run("ask", photo, "Quán tên gì?"))
-
-    helps = [seconds(lambda: Commands(folder).run("--help")) for _ in range(5)]
-    return {
-        "help_s": statistics.median(helps),
-        "first_ask_s": statistics.median(map(first_ask, range(3))),
-    }
-
-
-def compare(bench: Bench, name: str) -> list[dict[str, object]]:
+def compare(
+    models: str, grows: str, size: int, cases: Callable[[int], Iterable[Case]]
+) -> Iterator[Row]:
+    print(f"{models}: {grows}", file=sys.stderr)
     usual, large = (
-        {case[:2]: seconds(case.work) / case.items for case in getattr(bench, name)(size)}
-        for size in (USUAL[name], 10 * USUAL[name])
+        {case[:2]: seconds(case.work) / case.items for case in cases(own)}
+        for own in (size, 10 * size)
     )
-    return [
-        {
-            "grows": name,
+    for key in usual:
+        yield {
+            "models": models,
+            "grows": grows,
             "feature": key[0],
             "interface": key[1],
             "usual_us": round(1e6 * usual[key], 1),
             "tenfold_us": round(1e6 * large[key], 1),
             "growth": round(large[key] / usual[key], 2),
         }
-        for key in usual
-    ]
+
+
+def make_models(rows: list[Row]) -> dict[str, object]:
+    """Adds the trainers' rows, and gives the seconds that each export took."""
+    commands = Commands(Path("store").absolute())
+
+    def export(kinds: Iterable[str]) -> dict[str, float]:
+        run = partial(workshop.export, commands, trained_size=10 * EXAMPLES)
+        return {kind: round(seconds(partial(run, kind)), 1) for kind in kinds}
+
+    workshop.write_checkpoints()
+    exports = export(workshop.PUBLISHED)
+    rows += compare("all", "examples", EXAMPLES, partial(workshop.training, commands))
+    return {"export_s": exports | export(workshop.TRAINED), "training_peak_mb": commands.peak_mb}
+
+
+def first_ask(folder: Path) -> float:
+    [photo] = inputs.saved(folder, [inputs.new_sign()])
+    return seconds(partial(Commands(photo.with_name("store")).run, "ask", photo, "Quán tên gì?"))
+
+
+def time_lineup(name: str, only: Iterable[str], rows: list[Row]) -> dict[str, float]:
+    """Adds its rows, and gives its start-up and memory."""
+    lineup = LINEUPS[name]
+    bundles = {variable(role): str(Path(own).absolute()) for role, own in lineup.bundles.items()}
+    with TemporaryDirectory() as scratch, patch.dict(os.environ, bundles):
+        folder, store = Path(scratch), Path(scratch, "store")
+        figures = {"first_ask_s": statistics.median(first_ask(folder) for _ in range(3))}
+        with served(store, figures, lineup.split) as http, Pipeline(store) as pipeline:
+            bench = Bench(lineup, folder, Commands(store), Library(pipeline), Client(http))
+            bench.warm()
+            for grows in filter(lineup.usual.__contains__, only):
+                rows += compare(name, grows, lineup.usual[grows], partial(bench.cases, grows))
+    figures["command_peak_mb"] = bench.commands.peak_mb
+    return {key: round(value, 2) for key, value in figures.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=USUAL, default=list(USUAL))
+    parser.add_argument("--models", nargs="+", choices=LINEUPS, default=list(LINEUPS))
+    parser.add_argument(
+        "--folder", type=Path, help="keeps the trained models; a later run then times no training"
+    )
     args = parser.parse_args()
-    with TemporaryDirectory() as name:
-        folder, store = Path(name), Path(name, "store")
-        figures = start_up(folder)
-        with served(store, figures) as http, Pipeline(store) as pipeline:
-            bench = Bench(folder, Commands(store), Library(pipeline), Client(http))
-            # Or loading the models would count against the usual size, and hide growth.
-            warming = inputs.saved(folder, [inputs.new_sign(), inputs.new_sign()])
-            for face, photo in zip((bench.library, bench.client), warming, strict=True):
-                face.read([photo])
-                face.ask([(photo, "Quán tên gì?")])
-            rows = [row for grows in args.only for row in compare(bench, grows)]
-    figures["command_peak_mb"] = bench.commands.peak_mb
-    figures["python_peak_mb"] = megabytes(resource.getrusage(resource.RUSAGE_SELF))
-    rounded = {name: round(value, 2) for name, value in figures.items()}
-    report(rows, **rounded, worst_growth=max(row["growth"] for row in rows))
+    rows: list[Row] = []
+    with TemporaryDirectory() as scratch:
+        (folder := args.folder or Path(scratch)).mkdir(exist_ok=True)
+        with chdir(folder), endpoint(Path("agents.toml")):
+            helps = (seconds(partial(Commands(folder).run, "--help")) for _ in range(5))
+            figures = {"help_s": round(statistics.median(helps), 2)}
+            wanted = (own for name in args.models for own in LINEUPS[name].bundles.values())
+            if not all(Path(bundle).exists() for bundle in wanted):
+                figures |= make_models(rows)
+            start_up = {name: time_lineup(name, args.only, rows) for name in args.models}
+    show([{"models": name} | own for name, own in start_up.items()])
+    report(
+        rows,
+        **figures,
+        **start_up.pop("built-in", {}),
+        other_models=start_up,
+        python_peak_mb=megabytes(resource.getrusage(resource.RUSAGE_SELF)),
+        worst_growth=max(row["growth"] for row in rows),
+    )
 
 
 if __name__ == "__main__":

@@ -44,10 +44,14 @@ def megabytes(usage: resource.struct_rusage) -> int:
     return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) // 10**6
 
 
-def report(rows: Sequence[Mapping[str, object]], **summary: object) -> None:
-    """A table, and then the same rows and the summary as one line of JSON."""
+def show(rows: Sequence[Mapping[str, object]]) -> None:
     table = Table(*(name.replace("_", " ") for name in rows[0]))
     for row in rows:
         table.add_row(*map(str, row.values()))
     Console(width=120).print(table)
+
+
+def report(rows: Sequence[Mapping[str, object]], **summary: object) -> None:
+    """A table, and then the same rows and the summary as one line of JSON."""
+    show(rows)
     print(json.dumps({"results": rows, **summary}))

@@ -3,16 +3,18 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.breadth_parts import inputs
-from benchmarks.breadth_parts.interfaces import Client, Commands, Library, Pairs
+from benchmarks.breadth_parts.interfaces import Client, Commands, Library
+from benchmarks.breadth_parts.lineups import Lineup
 from signqa.precompute.job import precompute
+from signqa.precompute.stages import Models
 
 _FEW = 4  # photos, where their number is not what grows
 _LOOKUPS = 100
+_FILES_A_PHOTO = 50  # importing is that much cheaper than reading, and would be all start-up
 
 
 class Case(NamedTuple):
@@ -26,14 +28,33 @@ class Case(NamedTuple):
 class Bench:
     """The three interfaces share one store. Each case gets photos and questions of its own."""
 
+    lineup: Lineup
     folder: Path
     commands: Commands
     library: Library
     client: Client
     records: int = 0
 
+    def warm(self) -> None:
+        """Or loading the models would count against the usual size, and hide growth."""
+        photos = self._stored([inputs.new_sign()])
+        self.library.ask(inputs.pairs(inputs.saved(self.folder, [inputs.new_sign()]), 1))
+        if "captioner" in self.lineup.bundles:
+            self.library.caption(photos)
+            self.client.caption(photos)
+
+    def cases(self, grows: str, size: int) -> Iterator[Case]:
+        """Only the server has a split form."""
+        every = getattr(self, grows)(size)
+        return (case for case in every if case.interface == "http" or not self.lineup.split)
+
     def photo_megapixels(self, size: int) -> Iterator[Case]:
-        yield from self._reading([inputs.new_sign(size) for _ in range(_FEW)], size * _FEW)
+        signs = [inputs.new_sign(size) for _ in range(_FEW)]
+        yield from self._reading(signs, size * _FEW)
+        asks = {"command": self.commands.ask, "python": self.library.ask, "http": self.client.chat}
+        for interface, ask in asks.items():
+            new = inputs.pairs(inputs.saved(self.folder, signs[:2]), 2)
+            yield Case("ask, new photo", interface, size * 2, partial(ask, new))
 
     def lines_per_photo(self, size: int) -> Iterator[Case]:
         menus = [inputs.new_menu(size) for _ in range(_FEW)]
@@ -48,7 +69,7 @@ class Bench:
     def questions_per_file(self, size: int) -> Iterator[Case]:
         photos = self._stored([inputs.new_sign() for _ in range(_FEW)])
         yield from self._asking(photos, size, size)
-        gold = inputs.gold_file(self.folder, _pairs(photos, size))
+        gold = inputs.gold_file(self.folder, inputs.pairs(photos, size))
         yield self._command("evaluate", size, gold)
         yield self._command("answer -o", size, self.folder / "answers.xlsx", gold)
 
@@ -56,11 +77,25 @@ class Bench:
         signs = [inputs.new_sign(0.3) for _ in range(size)]
         yield from self._reading(signs, size)
         corpus = inputs.saved(self.folder, signs)
-        yield self._command("precompute", size, corpus[0].parent)
-        yield self._command("precompute", size, corpus[0].parent)._replace(feature="rerun")
+        job = self._command(
+            "precompute", size, corpus[0].parent, "--features", self.lineup.features
+        )
+        yield job
+        yield job._replace(feature="rerun")
         other = [inputs.saved(self.folder, signs)[0].parent]
-        yield Case("precompute", "python", size, partial(precompute, other, self.commands.store))
+        models = Models.of(self.library.pipeline.settings, self.lineup.features.split(","))
+        work = partial(precompute, other, self.commands.store, models)
+        yield Case("precompute", "python", size, work)
         yield from self._captioning(corpus, size)
+        if not self.lineup.bundles:
+            yield self._command("read --crop", size, inputs.saved(self.folder, signs)[0].parent)
+            files = inputs.feature_folder(self.folder, size * _FILES_A_PHOTO)
+            store = "--store", files.with_suffix(".store")
+            yield self._command("store import", size * _FILES_A_PHOTO, files, *store)
+            table = "-o", self.folder / "phones.csv"
+            yield self._command(
+                "answer -q", size * _FILES_A_PHOTO, "Số điện thoại?", *table, *store
+            )
 
     def records_per_store(self, size: int) -> Iterator[Case]:
         pipeline = self.library.pipeline
@@ -69,18 +104,15 @@ class Bench:
         yield self._command("search --rebuild", size)
         for face in self._interfaces:
             chosen = range(0, size, size // (2 if face is self.commands else _LOOKUPS))
-            phones = list(map(inputs.phone, chosen))
-            yield Case("search, per query", face.name, len(phones), partial(face.search, phones))
-            yield Case("search, per match", face.name, size, partial(face.search, ["phở"]))
+            queries = {"a phone number": list(map(inputs.phone, chosen))}
+            queries["a common word"] = ["phở"] * len(chosen)
+            for name, texts in queries.items():
+                yield Case(f"search, {name}", face.name, len(texts), partial(face.search, texts))
         names = [inputs.name(number) for number in range(0, size, size // _LOOKUPS)]
-        get = self.client.http.get
         yield Case("lookup", "python", _LOOKUPS, lambda: list(map(pipeline.lookup, names)))
-        yield Case(
-            "lookup",
-            "http",
-            _LOOKUPS,
-            lambda: [get(f"/v1/images/{name}").raise_for_status() for name in names],
-        )
+        yield Case("lookup", "http", _LOOKUPS, partial(self.client.by_name, "GET", names))
+        doomed = [inputs.name(size - 2 - number) for number in range(20)]
+        yield Case("delete", "http", len(doomed), partial(self.client.by_name, "DELETE", doomed))
         yield self._command("ask", 1, names[1], "Quán tên gì?")
         yield self._command("store stats", 1)
         yield self._command("store delete", 1, inputs.name(size - 1))
@@ -91,7 +123,7 @@ class Bench:
         yield self._command("store merge", size, copy, "--store", self.folder / f"merged-{size}")
 
     def clients(self, size: int) -> Iterator[Case]:
-        pairs = _pairs(self._stored([inputs.new_sign() for _ in range(_FEW)]), 4 * size)
+        pairs = inputs.pairs(self._stored([inputs.new_sign() for _ in range(_FEW)]), 4 * size)
         yield Case("ask", "http", len(pairs), partial(self.client.ask_apart, pairs, size))
 
     @property
@@ -102,26 +134,25 @@ class Bench:
         return Case(name, "command", items, partial(self.commands.run, *name.split(), *args))
 
     def _reading(self, photos: list[bytes], items: float) -> Iterator[Case]:
+        if self.lineup.bundles and "reader" not in self.lineup.bundles:
+            return  # the built-in line-up has timed this reader
         for face in self._interfaces:
             own = inputs.saved(self.folder, photos)
             yield Case("read", face.name, items, partial(face.read, own))
+        yield self._command("read --draw", items, self.folder / "drawn", own[0].parent)
 
     def _asking(self, photos: list[Path], questions: int, items: float) -> Iterator[Case]:
         for face in self._interfaces:
-            yield Case("ask", face.name, items, partial(face.ask, _pairs(photos, questions)))
+            yield Case("ask", face.name, items, partial(face.ask, inputs.pairs(photos, questions)))
 
     def _captioning(self, photos: list[Path], items: float) -> Iterator[Case]:
-        pipeline = self.library.pipeline
-        if pipeline.settings.captioner:
-            list(pipeline.features_stream(photos, pipeline.captioner.needs))
+        if "captioner" in self.lineup.bundles:
+            self.library.caption(photos)  # stores their features
             for face in self._interfaces:
                 yield Case("caption", face.name, items, partial(face.caption, photos))
 
     def _stored(self, photos: list[bytes]) -> list[Path]:
-        paths, pipeline = inputs.saved(self.folder, photos), self.library.pipeline
-        list(pipeline.features_stream(paths, pipeline.answerer.needs))
+        """With the features that the answerer takes."""
+        paths = inputs.saved(self.folder, photos)
+        self.client.chat(inputs.pairs(paths, len(paths)))
         return paths
-
-
-def _pairs(photos: list[Path], questions: int) -> Pairs:
-    return list(zip(cycle(photos), inputs.new_questions(questions)))

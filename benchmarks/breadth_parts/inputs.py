@@ -19,6 +19,7 @@ from featurestore.store import FeatureStore
 from serving.loadtest import signs
 from signqa import images
 from signqa.batching import batches
+from tests.papers import feature_files
 
 _COLUMNS, _LINE_HEIGHT = 3, 46
 _numbers = count()
@@ -41,9 +42,10 @@ def new_menu(lines: int) -> bytes:
     return _jpeg(photo)
 
 
-def new_questions(number: int) -> list[str]:
-    """No two are the same, so that no cache can help."""
-    return [f"{text[:-1]} {next(_numbers)}?" for text in islice(cycle(signs.QUESTIONS), number)]
+def pairs(photos: Sequence[Path], questions: int) -> list[tuple[Path, str]]:
+    """No two questions are the same, so that no cache can help."""
+    usual = islice(zip(cycle(photos), cycle(signs.QUESTIONS)), questions)
+    return [(photo, f"{text[:-1]} {next(_numbers)}?") for photo, text in usual]
 
 
 def saved(folder: Path, photos: Sequence[bytes]) -> list[Path]:
@@ -60,6 +62,15 @@ def gold_file(folder: Path, pairs: Sequence[tuple[Path, str]]) -> Path:
     path = folder / f"{uuid.uuid4().hex}.jsonl"
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path
+
+
+def feature_folder(folder: Path, photos: int) -> Path:
+    """Each photo's words and regions, in the files that research code keeps."""
+    own = folder / uuid.uuid4().hex
+    for kind, content in (("words", feature_files.words()), ("regions", feature_files.regions())):
+        for number in range(photos):
+            feature_files.save(own / kind / f"{own.name}-{number}.npy", content)
+    return own
 
 
 def fill(store: FeatureStore, fingerprint: str, numbers: range) -> None:

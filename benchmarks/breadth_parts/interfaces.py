@@ -1,5 +1,6 @@
 """The same work through the command line, Python and HTTP. Any failure ends the benchmark."""
 
+import base64
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import httpx
 import psutil
@@ -34,11 +36,13 @@ class Commands:
 
     def run(self, *args: object) -> None:
         env = os.environ | {"SIGNQA_STORE": str(self.store)}
-        quiet = subprocess.DEVNULL
-        job = subprocess.Popen([SIGNQA, *map(str, args)], env=env, stdout=quiet, stderr=quiet)
-        threading.Thread(target=self._watch, args=[job.pid], daemon=True).start()
-        if job.wait():
-            sys.exit(f"failed: {job.args[:4]}")
+        command = [SIGNQA, *map(str, args)]
+        with TemporaryFile("w+") as errors:
+            job = subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=errors)
+            threading.Thread(target=self._watch, args=[job.pid], daemon=True).start()
+            if job.wait():
+                errors.seek(0)
+                sys.exit(f"signqa {' '.join(command[1:4])} failed:\n{errors.read()}")
 
     def _watch(self, pid: int) -> None:
         """A child's own `ru_maxrss` would start at this process's size."""
@@ -100,6 +104,16 @@ class Client:
     def ask_apart(self, pairs: Pairs, clients: int) -> None:
         self.together(clients, lambda item: self.post("answer", json=item), self._items(pairs))
 
+    def chat(self, pairs: Pairs) -> None:
+        for photo, question in pairs:
+            url = f"data:image/jpeg;base64,{base64.b64encode(photo.read_bytes()).decode()}"
+            parts = [
+                {"type": "image_url", "image_url": {"url": url}},
+                {"type": "text", "text": question},
+            ]
+            messages = [{"role": "user", "content": parts}]
+            self.post("chat/completions", json={"model": "signqa", "messages": messages})
+
     def caption(self, photos: Sequence[Path]) -> None:
         bodies = [{"image_id": _id_of(photo)} for photo in photos]
         self.together(8, lambda body: self.post("caption", json=body), bodies)
@@ -107,6 +121,10 @@ class Client:
     def search(self, texts: Sequence[str]) -> None:
         for text in texts:
             assert self.http.get("/v1/search", params={"q": text}).json()["results"]
+
+    def by_name(self, method: str, names: Sequence[str]) -> None:
+        for name in names:
+            self.http.request(method, f"/v1/images/{name}").raise_for_status()
 
     def post(self, route: str, **body: object) -> dict:
         """A refusal is sent again, and its cost counts."""
@@ -119,7 +137,7 @@ class Client:
             list(pool.map(send, items))
 
     def _items(self, pairs: Pairs) -> list[dict[str, str]]:
-        ids = {photo: _id_of(photo) for photo in {photo for photo, _ in pairs}}
+        ids = {photo: _id_of(photo) for photo in dict(pairs)}
         return [{"image_id": ids[x], "question": text} for x, text in pairs]
 
 
@@ -128,10 +146,10 @@ def _id_of(photo: Path) -> str:
 
 
 @contextmanager
-def served(store: Path, figures: dict[str, float]) -> Iterator[httpx.Client]:
+def served(store: Path, figures: dict[str, float], split: bool) -> Iterator[httpx.Client]:
     """Notes in `figures` how long it took to start and to stop, and its memory."""
     port, start = free_port(), time.perf_counter()
-    command = [SIGNQA, "serve", "--port", str(port), "--store", store]
+    command = [SIGNQA, "serve", "--port", str(port), "--store", store, *["--split"] * split]
     limits = httpx.Limits(max_keepalive_connections=100)
     with (
         psutil.Popen(command, stdout=subprocess.PIPE) as server,
