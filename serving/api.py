@@ -52,7 +52,7 @@ def create_app(service: Service, config: ServerConfig, metrics: Metrics, counts:
         "/v1/answer": service.questions,
         "/v1/chat/completions": service.questions,
         "/v1/answers": service.batches,
-        "/v1/images": service.photos,
+        "/v1/images": service.photos.gate,
         "/v1/caption": service.captions,
     }
     paths = {getattr(route, "path", "other") for route in app.routes}
@@ -91,19 +91,19 @@ def _add_images(app: FastAPI, service: Service) -> None:
     @app.post("/v1/images", response_model=schemas.Image, openapi_extra=upload)
     async def add_image(request: Request, store: schemas.Keep = True) -> Response:
         """Reads a photo and stores it. The reply comes once that is on disk."""
-        found = await service.read(await bodies.upload(request))  # which looks at `store`
+        found = await service.photos.read(await bodies.upload(request))  # which looks at `store`
         return error_reply(found.refusal) if found.refusal else Reply(in_full(found))
 
     @app.get("/v1/images/{image_id:path}", response_model=schemas.Image)
     async def get_image(request: Request, image_id: IdOrName) -> Response:
         """A stored photo's text."""
-        return Reply(in_full(await service.read(bodies.stored_photo(request, image_id))))
+        return Reply(in_full(await service.photos.read(bodies.stored_photo(request, image_id))))
 
     @app.delete("/v1/images/{image_id:path}", status_code=204)
     async def delete_image(request: Request, image_id: IdOrName) -> None:
         """Removes all that the store holds for a photo."""
         require_full(request.auth, "delete")
-        await service.delete(image_id)
+        await service.photos.delete(image_id)
 
     @app.get("/v1/search", response_model=schemas.Hits)
     async def search(

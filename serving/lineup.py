@@ -24,12 +24,13 @@ class OutOfStep(SignqaError):
 
 
 class Card(NamedTuple):
-    """An answerer, or the captioner."""
+    """An answerer, or the captioner. One that `screens` settles some questions as it encodes."""
 
     name: str
     fingerprint: str
     needs: Needs
     deferred: bool = False
+    screens: bool = False
 
 
 class Job(NamedTuple):

@@ -46,7 +46,8 @@ class Models:
                 if (deferred := isinstance(answerer, DeferredAnswerer)) or ENCODE in roles:
                     _warm_answerer(answerer, roles)
                     self.by_name[name] = own
-                    answerers[name] = Card(name, answerer.fingerprint, answerer.needs, deferred)
+                    kind = deferred, getattr(answerer, "screens", False)
+                    answerers[name] = Card(name, answerer.fingerprint, answerer.needs, *kind)
         if DECODE in roles and config.settings.captioner:
             warm_up(model := pipeline.captioner)
             captioner = Card("captioner", model.fingerprint, model.needs)

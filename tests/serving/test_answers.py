@@ -5,6 +5,11 @@ import hashlib
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+
+from featurestore.batch import Batch
+from featurestore.records import VIT, Source
+from featurestore.store import FeatureStore
 from serving import schemas
 from serving.models import READ_BATCH
 from tests.serving.harness import CORPUS_NAME, QUESTION, as_served, in_base64, wait_until
@@ -155,6 +160,16 @@ def test_a_corpus_photo_is_found_by_name_and_by_its_text(guarded, pipeline, sign
         (hit,) = schemas.Hits.model_validate(reply).results
         assert (hit.image_id, hit.names) == (photo["image_id"], [CORPUS_NAME])
     assert guarded.http.get("/v1/search?q=karaoke").json() == {"results": []}
+
+
+def test_a_photo_with_no_text_is_deleted_by_name(server):
+    image_id, batch = "ab" * 32, Batch()
+    batch.add_arrays(image_id, "cd" * 32, {"patches": np.zeros((2, 2), np.float32)}, VIT)
+    batch.add_source(image_id, Source("unread.jpg", "/corpus/unread.jpg", ""))
+    with FeatureStore(server.store) as store:
+        store.commit(batch)
+        assert server.http.delete("/v1/images/unread.jpg").status_code == 204
+        assert store.newest(image_id, VIT) is None
 
 
 def test_an_upload_is_found_by_search_until_it_is_deleted(server, new_photo):

@@ -13,8 +13,10 @@ from serving.exchange import MAX_HELD_BYTES
 from serving.gate import Gate, Pace
 from serving.metrics import Metrics
 from signqa.images import MAX_BYTES
+from tests.agents.scripted import Scripted
 from tests.serving.harness import (
     QUESTION,
+    Server,
     as_served,
     assert_refused,
     in_base64,
@@ -144,6 +146,29 @@ def test_waiting_bodies_are_bounded_in_bytes(server, stored_id):
         assert_refused(upload(), 429, "overloaded", "bytes")
         assert server.ask(image_id=stored_id).status_code == 200
     wait_until(lambda: upload().status_code == 400)
+
+
+def test_a_slow_endpoint_holds_up_only_a_cascades_doubtful_questions(tmp_path, pipeline, sign):
+    questions = QUESTION, "Chủ quán thích món nào nhất?"
+    doubtful, sure = sorted(questions, key=lambda text: pipeline.ask(sign, text).confidence)
+    threshold = f"cascade.threshold = {pipeline.ask(sign, sure).confidence}"
+    with ExitStack() as stack:
+        endpoint = stack.enter_context(Scripted())
+        endpoint.script = {"attempt": endpoint.hang}
+        config = endpoint.config(tmp_path / "cascade.toml", threshold, "concurrency = 1")
+        server = stack.enter_context(Server(tmp_path, "--answerer", config))
+        image_id = server.http.post("/v1/images", content=sign.read_bytes()).json()["image_id"]
+        slow, quick = ({"question": text, "image_id": image_id} for text in (doubtful, sure))
+
+        flood(server, stack, "/v1/answer", [json.dumps(slow).encode()] * 70)
+        wait_until(lambda: server.metric("signqa_rejections_total", queue="generations"))
+        assert_refused(server.ask(**slow), 429, "overloaded", "generations")
+        assert server.ask(**quick).json()["details"]["source"] == "local"
+
+        flood(server, stack, "/v1/answers", [json.dumps({"items": [slow] * 40}).encode()])
+        wait_until(lambda: server.metric("signqa_pending_items", stage="decode") >= 64 + 32)
+        (answer,) = server.http.post("/v1/answers", json={"items": [quick]}).json()["answers"]
+        assert answer["details"]["source"] == "local"
 
 
 def test_only_background_threads_give_way(server, stored_id):
