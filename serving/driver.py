@@ -12,6 +12,7 @@ from pathlib import Path
 
 import ray
 from ray import serve
+from ray.serve._private import client
 
 from serving import private_ray
 from serving.config import ServerConfig, ServerError
@@ -23,7 +24,10 @@ _NODE_CHECK_SECONDS = 2
 
 
 def main() -> None:
-    config, counts = pickle.load(sys.stdin.buffer)
+    try:
+        config, counts = pickle.load(sys.stdin.buffer)
+    except EOFError:  # the launcher was killed during its checks
+        return
     # A script's background jobs inherit an ignored SIGINT, and this is how the driver is stopped.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
@@ -34,6 +38,8 @@ def main() -> None:
     except ServerError as error:
         print_error(error)
         sys.exit(1)
+    if config.ray_address is None:
+        os._exit(0)  # a private Ray has nothing to save, and takes two seconds to shut down
 
 
 def _interrupt_at_end_of_input() -> None:
@@ -57,6 +63,7 @@ def _serve(config: ServerConfig, counts: Path) -> None:
     name = f"signqa-{node[:8]}-{config.port}"
     quiet = {"log_level": "WARNING", "enable_access_log": False}
     logging.getLogger("ray.serve").setLevel(logging.WARNING)
+    vars(client)["CLIENT_POLLING_INTERVAL_S"] = 0.1  # or starting and stopping each idle for 1 s
     # A Serve that is running already keeps its own proxies and settings.
     serve.start(proxy_location="Disabled", logging_config=quiet)
     try:

@@ -19,10 +19,8 @@ import psutil
 
 from serving import private_ray
 from serving.config import ASK_KEY_VARIABLE, KEY_VARIABLE, ServerConfig, ServerError
-from serving.models import Models
 from serving.signals import on_stop
 from serving.sockets import listen, on_loopback
-from serving.stores import open_store
 from signqa.cli.output import print_error
 from signqa.lazy import Lazy
 from signqa.ray_address import check_address
@@ -33,7 +31,8 @@ _IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
 def launch(config: ServerConfig) -> int:
     """Serves until a signal comes, and returns the exit status."""
-    _check(config)
+    on_stop(lambda *_: sys.exit(0))  # until the driver has its orders
+    exposed = _check_addresses(config)
     with (
         private_ray.temporary_folder() as folder,
         tempfile.TemporaryDirectory(prefix="signqa", dir=_IN_MEMORY) as counts,
@@ -53,13 +52,17 @@ def launch(config: ServerConfig) -> int:
             start_new_session=True,
         ) as driver:
             try:
+                _check_models(config)  # while the driver imports Ray
+                if exposed:
+                    risk = f"anyone who can reach {config.url} can read and change the store"
+                    print_error("warning", risk)
                 return _supervise(driver, config, Path(counts))
             finally:
                 _end_session(driver.pid)
 
 
-def _check(config: ServerConfig) -> None:
-    """Meets the usual faults now: Ray would report them late, and in pages of traceback."""
+def _check_addresses(config: ServerConfig) -> bool:
+    """Whether other machines will need no key."""
     with listen(config.host, config.port) as listener:
         exposed = not (config.keys or on_loopback(listener))
     if exposed and not config.no_auth:
@@ -69,14 +72,20 @@ def _check(config: ServerConfig) -> None:
         )
     if config.ray_address is not None:
         check_address(config.ray_address)
+    return exposed
+
+
+def _check_models(config: ServerConfig) -> None:
+    """Meets the usual faults now: Ray would report them late, and in pages of traceback."""
+    from serving.models import Models  # slow to import
+    from serving.stores import open_store
+
     # This process lives as long as the server, so it must not take any of the GPU's memory.
     settings = config.settings
     if settings.runtime.on_gpu:
         settings = replace(settings, device="cpu", precision="auto", backend="onnx")
     Models(replace(config, settings=settings), store := Lazy(partial(open_store, config)))
     store().close()
-    if exposed:
-        print_error("warning", f"anyone who can reach {config.url} can read and change the store")
 
 
 def _supervise(driver: "subprocess.Popen[bytes]", config: ServerConfig, counts: Path) -> int:

@@ -42,7 +42,7 @@ class Options(BaseModel):
             allowed_hosts=self.allow_host,
             retention=None if retention is None else _seconds("--retention", retention, bare=False),
             store_limit=parse_size("--store-limit", self.store_limit),
-            max_wait=_seconds("--max-wait", self.max_wait),
+            max_wait=_seconds("--max-wait", self.max_wait, bare=False),
             timeout=_seconds("--timeout", self.timeout),
             shared_store=self.shared_store,
             cache_size=cache_size,
@@ -62,10 +62,10 @@ def _models(pairs: Iterable[str]) -> dict[str, Path | None]:
 
 
 def _seconds(option: str, text: str, bare: bool = True) -> float:
-    """`bare` allows a number alone. A retention of 30, meant as days, must not delete at once."""
+    """`bare` allows a number alone. But a retention of 30 means days, and a wait of 200 ms."""
     match = re.fullmatch(r"(\d{0,9}\.?\d{1,9}) ?(ms|[smhdw]?)", text, re.ASCII)
     if not match or not float(match[1]) or not (bare or match[2]):
-        raise BadSetting(f"{option} takes a time such as 90s, 15m, 12h or 30d, not {text!r}")
+        raise BadSetting(f"{option} takes a time such as 200ms, 90s, 12h or 30d, not {text!r}")
     return float(match[1]) * _SECONDS[match[2]]
 
 

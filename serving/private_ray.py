@@ -76,8 +76,11 @@ def init_options(folder: Path, split: bool) -> dict[str, Any]:
     return {
         "address": "local",  # whatever RAY_ADDRESS says
         "include_dashboard": False,
-        # Ray starts an idle worker per CPU that it is told of. The replica still uses every core.
-        "num_cpus": 1,
+        # Ray starts a worker for each CPU that it is told of: one for Serve's controller, and one
+        # for a replica, which still uses every core.
+        "num_cpus": 2,
+        # Those two then import it side by side, and not in turn.
+        "_system_config": {"preload_python_modules": ["ray.serve"]},
         # Only calls between deployments use the object store. The lesser is near Ray's minimum.
         "object_store_memory": (512 if split else 80) << 20,
         "_node_ip_address": "127.0.0.1",

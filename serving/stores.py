@@ -61,6 +61,8 @@ def _repeat(what: str, chore: Callable[[], object], pause: float) -> None:
                 chore()
             except StoreError as error:  # a full disk may have room next time
                 log.warning("cannot %s: %s", what, error)
+            except Exception:  # or uploads would never expire again
+                log.exception("cannot %s", what)
             time.sleep(pause)
 
     threading.Thread(target=run, name="upkeep", daemon=True).start()

@@ -7,10 +7,13 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 
+from featurestore.errors import StoreFull
+from serving import stores
 from signqa import Pipeline
 from tests.serving.harness import (
     PATIENCE,
@@ -60,6 +63,29 @@ def test_signals_and_restarts_lose_nothing(tmp_path, pipeline, new_photo):
         assert second.ask("Quán tên gì?", image_id=image_id).json() == answer
 
         stop_during_upload(second, new_photo(), signal.SIGTERM)
+
+
+def test_a_signal_while_starting_leaves_nothing(tmp_path):
+    early = Server(tmp_path)
+    wait_until(lambda: len(early.processes()) > 1, pause=0.01)
+    driver = early.driver()
+    early.__exit__()
+    assert (early.process.returncode, early.errors.read_text()) == (0, "")
+    assert not is_running(driver)
+
+
+def test_a_chore_goes_on_after_any_fault(caplog):
+    faults, recovered = [OSError("unplugged"), StoreFull("no room")], threading.Event()
+
+    def chore():
+        if faults:
+            raise faults.pop()
+        recovered.set()
+        threading.Event().wait()
+
+    stores._repeat("expire uploads", chore, pause=0)
+    assert recovered.wait(PATIENCE)
+    assert "no room" in caplog.text and "unplugged" in caplog.text
 
 
 def test_joins_a_running_ray_and_leaves_it_running(tmp_path, server, stored_id, new_photo):
@@ -117,12 +143,13 @@ def test_a_bad_setting(cli, tmp_path, option):
     assert_one_line(cli("serve", "--port", free_port(), option, "notes.txt"), "notes.txt")
 
 
-def test_settings_that_would_expose_or_delete_photos(cli):
+def test_settings_that_would_do_harm(cli):
     for flags, cause in [
         (["--host", "0.0.0.0"], "--no-auth"),
         (["--api-key", ""], "a key must be"),
         (["--api-key", "same", "--ask-key", "same"], "the same key"),
         (["--retention", "30"], "such as"),
+        (["--max-wait", "200"], "such as 200ms"),
     ]:
         assert_one_line(cli("serve", "--port", free_port(), *flags), cause)
 
