@@ -10,7 +10,8 @@ from serving.metrics import Metrics
 
 _CALM_SECONDS = 1
 # In a lasting overload the queue is always full, so a shorter one keeps the stage as busy.
-_LASTING_REFUSALS, _SHORTENED = 100, 0.6
+# Much shorter, and its batches would be small, which costs more for each item.
+_LASTING_REFUSALS, _SHORTENED = 100, 0.7
 
 
 class Pace:

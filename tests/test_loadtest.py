@@ -15,6 +15,7 @@ import pytest
 import uvloop
 from PIL import Image
 
+from serving import gate
 from serving.loadtest import loops, target, workload
 from serving.loadtest.client import Client, LoadTestError, Reply, Request
 from serving.loadtest.loops import Run, Timing, arrivals, best, sweep
@@ -148,10 +149,31 @@ def test_figures():
     assert (got.throughput, got.goodput, got.errors) == (25, 20, {"bad reply": 1})
 
 
+def step_at(rate, met_goal, errors=()):
+    total = SimpleNamespace(errors=errors)
+    return SimpleNamespace(rate=rate, seconds=10, met_goal=met_goal, total=total)
+
+
+def test_a_sweep_lets_an_overloaded_server_recover(monkeypatch):
+    shortened = False
+
+    async def measure(rate):
+        nonlocal shortened
+        shortened = rate > (80 if shortened else 100)
+        return step_at(rate, not shortened, {"429": 1} if shortened else {})
+
+    async def rest(seconds):
+        nonlocal shortened
+        shortened &= seconds <= gate._CALM_SECONDS
+
+    monkeypatch.setattr(loops.asyncio, "sleep", rest)
+    assert best(asyncio.run(sweep(measure, 20))).rate > 95
+
+
 @pytest.mark.parametrize("limit", [0.1, 0.7, 19, 20, 333, 12_345])
 def test_a_sweep_finds_the_limit(limit):
     async def measure(rate):
-        return SimpleNamespace(rate=rate, seconds=10, met_goal=rate <= limit)
+        return step_at(rate, met_goal=rate <= limit)
 
     steps = asyncio.run(sweep(measure, 20))
     assert len(steps) <= 16

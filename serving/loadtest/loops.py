@@ -21,6 +21,8 @@ PRECISION = 1.05
 _FEWEST_REQUESTS = 5
 _BUSY_CLIENT = 0.8  # of one core, which is all that it can use
 _PAUSE_AFTER_FAILURE = 0.1
+# A server keeps its queues short until it has been calm for a second.
+_RECOVERY_SECONDS = 1.2
 
 
 @dataclass(frozen=True)
@@ -140,7 +142,8 @@ async def sweep(
 ) -> list[Step]:
     """Multiplies or divides the rate until it crosses the limit, then bisects.
 
-    `measure` runs a step at a rate, or gives None to end the sweep.
+    `measure` runs a step at a rate, or gives None to end the sweep. No step starts in the overload
+    that the last one caused.
     """
     steps: list[Step] = []
     passed = failed = 0.0
@@ -159,6 +162,8 @@ async def sweep(
         elif (rate := rate / growth) * step.seconds < _FEWEST_REQUESTS:
             break
         rate = float(f"{rate:.3g}")
+        if "429" in step.total.errors:
+            await asyncio.sleep(_RECOVERY_SECONDS)
     return steps
 
 
