@@ -128,7 +128,9 @@ def _from_base64(text: str) -> bytes:
     try:  # some encoders break their lines
         return binascii.a2b_base64(text.encode().translate(None, b" \t\r\n"), strict_mode=True)
     except ValueError as error:
-        raise BadImage("image is not base64: send the file's bytes, not a path or URL") from error
+        raise BadImage(
+            "image is not base64: send the file's bytes, not a path or URL (curl -F image=@FILE)"
+        ) from error
 
 
 def _is_form(request: Request) -> bool:

@@ -102,7 +102,7 @@ def describe(error: Exception) -> tuple[int, dict[str, Any]]:
         fault = error.errors()[0]
         return describe(BadRequest(f"{fault['loc'][-1]}: {fault['msg']}"))
     elif isinstance(error, HTTPException):
-        status, message = error.status_code, error.detail
+        status, message = error.status_code, f"{error.detail}: /docs describes the routes"
         code = HTTPStatus(status).name.lower()
     return status, {"error": {"code": code, "message": message}}
 

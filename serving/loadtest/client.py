@@ -57,7 +57,7 @@ class Client:
         self._headers = f"Host: {host}\r\n"
         if api_key := (api_key or "").strip():
             if not re.fullmatch("[!-~]+", api_key):
-                raise LoadTestError("the API key must be ASCII, with no spaces")
+                raise LoadTestError("give one API key, in ASCII and with no spaces")
             self._headers += f"Authorization: Bearer {api_key}\r\n"
         self._idle: deque[_Connection] = deque()
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -105,7 +105,7 @@ def test_a_form_that_is_cut_short(server, new_photo):
 
 
 def test_unknown_routes_and_methods(server):
-    assert_refused(server.http.get("/v2"), 404, "not_found", "Not Found")
+    assert_refused(server.http.get("/v2"), 404, "not_found", "/docs")
     assert_refused(server.http.get("/v1/answer"), 405, "method_not_allowed", "Not Allowed")
 
 
