@@ -172,8 +172,10 @@ def test_delete_takes_everything_of_a_photo(store):
 
 def test_expiry_takes_only_what_was_never_more_than_an_upload(store):
     store.put({photo(4): reading("read here first")}, MODEL)
+    batch = Batch()
     for number in range(4, 400):
-        store.commit(upload(number, time=50.0 if number < 399 else 200.0, size=10))
+        batch.extend(upload(number, time=50.0 if number < 399 else 200.0, size=10))
+    store.commit(batch)
     store.commit(named(5, "joined the corpus.jpg"))
     store.commit(named(2, "joined the corpus.jpg"))  # 5 was a corpus photo, and has no name now
     assert store.expire(before=150) == 396

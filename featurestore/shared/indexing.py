@@ -27,8 +27,6 @@ _COUNT = """
         FROM unnest(%(photos)s::bytea[]) AS id LEFT JOIN uploads ON photo = id GROUP BY own
     ) AS counted WHERE part = own
 """
-# A compaction gives a shard's heir the same time and a later name.
-_DROP_REPLACED = "DELETE FROM records WHERE photo = ANY(%s) AND time = %s AND object < %s"
 _ADD_SOURCES = """
     INSERT INTO sources
     SELECT *, %s FROM unnest(%s::bytea[], %s::bytea[], %s::bytea[], %s::bytea[])
@@ -58,7 +56,7 @@ class Indexer:
                 return
             found = db.execute("SELECT photo FROM deleted WHERE photo = ANY(%s)", [photos])
             gone = {photo for (photo,) in found}
-            db.execute(_DROP_REPLACED, (photos, time_of(name), name))
+            _drop_replaced(db, name, photos)
             _copy(db, [row for row in rows if row[0] not in gone])
             sources = {}
             for image_id, source in batch.without({photo.hex() for photo in gone}).sources:
@@ -159,6 +157,13 @@ def _copy(db: Connection, rows: list[tuple[object, ...]]) -> None:
     with db.cursor().copy("COPY records FROM STDIN") as copy:
         for row in rows:
             copy.write_row(row)
+
+
+def _drop_replaced(db: Connection, name: str, photos: list[bytes]) -> None:
+    """A compaction gives a shard's heir the same time and a later name."""
+    if _exists(db, "objects WHERE name > %s AND name < %s", name.rpartition("-")[0], name):
+        older = "DELETE FROM records WHERE photo = ANY(%s) AND time = %s AND object < %s"
+        db.execute(older, (photos, time_of(name), name))
 
 
 def _discard(db: Connection, name: str | None) -> None:
