@@ -62,7 +62,9 @@ def application(config: ServerConfig, node_id: str) -> serve.Application:
         ).bind(plan, role)
         for role in ROLES
     }
-    ingress = _deployment(ListeningIngress, INGRESS, here | {"num_replicas": config.replicas})
+    # Serve warns about a deployment with `num_replicas` among others that scale.
+    fixed = {"min_replicas": config.replicas, "max_replicas": config.replicas}
+    ingress = _deployment(ListeningIngress, INGRESS, here | {"autoscaling_config": fixed})
     return ingress.bind(plan, workers)
 
 

@@ -57,9 +57,9 @@ class RemoteStages:
         await asyncio.gather(*(self.call(role, "describe") for role in roles))
         self._following = [asyncio.create_task(self._follow(role)) for role in roles]
 
-    async def encode(self, job: Job) -> Parcel:
-        parcel: Parcel = await self.call(ENCODE, "encode", job)
-        return parcel
+    async def encode(self, job: Job) -> Parcel | Prediction:
+        encoded: Parcel | Prediction = await self.call(ENCODE, "encode", job)
+        return encoded
 
     async def decode(self, card: Card, encoded: Parcel, on_text: OnText | None) -> Prediction:
         method = "stream" if on_text else "decode"

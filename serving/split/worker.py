@@ -66,8 +66,11 @@ class Worker:
         return await self._reply(refused, cards, work, len(items))
 
     async def encode(self, refused: int, job: Job) -> Reply:
-        async def work() -> Parcel:
-            return Parcel(await asyncio.to_thread(ray.put, await self._stages.encode(job)))
+        async def work() -> Parcel | Prediction:
+            encoded = await self._stages.encode(job)
+            if isinstance(encoded, Prediction):  # a cascade's own answer, with nothing to decode
+                return encoded
+            return Parcel(await asyncio.to_thread(ray.put, encoded))
 
         return await self._reply(refused, [job.card], work)
 
