@@ -1,7 +1,7 @@
-"""The shared store: indexing a corpus, opening it on a new node, lookups, uploads and searches.
+"""The figures of `docs/cluster.md`: each placement's speed, and the shared store's by its size.
 
-Records are generated. It needs an unused URL, and an empty database in SIGNQA_CATALOG, and leaves
-both filled.
+The store's records are generated. It needs an unused URL, and an empty database in SIGNQA_CATALOG,
+and leaves both filled.
 """
 
 import argparse
@@ -13,7 +13,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.common import report
+import uvloop
+
+from benchmarks import placements
+from benchmarks.common import add_gold_arguments, report, show
 from benchmarks.store import READER, image_ids, make_reading
 from featurestore.batch import Batch
 from featurestore.records import Source
@@ -79,15 +82,25 @@ def measure(url: str, ids: list[str], known: int, uploads: list[str]) -> dict[st
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("url", help="such as s3://BUCKET/benchmark")
-    parser.add_argument("--photos", type=int, default=100_000)
+    parser.add_argument("url", nargs="?", help="such as s3://BUCKET/PREFIX; default: no store")
+    parser.add_argument("--corpus", type=int, default=100_000, help="photos in the larger store")
+    add_gold_arguments(parser)
+    parser.add_argument("--photos", type=int, default=8, help="that the placements are asked about")
+    parser.add_argument("--seconds", type=float, default=6, help="of full load on a placement")
     args = parser.parse_args()
-    if ShardFolder(args.url, create=True).names:
-        sys.exit(f"{args.url} is in use")
-    ids, small = image_ids(args.photos + SAMPLES), max(args.photos // 100, SAMPLES)
-    corpus, uploads = ids[: args.photos], ids[args.photos :]
+    if args.url:
+        with open_shared(args.url) as store:  # first, so that a slip costs no wait
+            if store.bucket.shards():
+                sys.exit(f"{args.url} is in use")
+    placed = uvloop.run(placements.measure(args, args.seconds))
+    if not args.url:
+        report(placed)
+        return
+    show(placed)
+    ids, small = image_ids(args.corpus + SAMPLES), max(args.corpus // 100, SAMPLES)
+    corpus, uploads = ids[: args.corpus], ids[args.corpus :]
     first = measure(args.url, corpus[:small], 0, uploads[::2])
-    report([first, measure(args.url, corpus, small, uploads[1::2])])
+    report([first, measure(args.url, corpus, small, uploads[1::2])], placements=placed)
 
 
 if __name__ == "__main__":
