@@ -7,6 +7,7 @@ The last line of output is the figures in JSON.
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -59,10 +60,9 @@ def _speed(samples: list[bytes], count: int, parts: Sequence[str]) -> dict[str, 
     with tempfile.TemporaryDirectory() as name:
         corpus = _write_photos(Path(name, "corpus"), samples, count)
         if "local" in parts:
-            first = _timed([corpus, "--store", f"{name}/local"], read=count)
-            rerun = sorted(_timed([corpus, "--store", f"{name}/local"], read=0) for _ in range(3))[
-                1
-            ]
+            args: list[str | Path] = [corpus, "--store", f"{name}/local"]
+            first = _timed(args, read=count)
+            rerun = statistics.median(_timed(args, read=0) for _ in range(3))
             figures["job_per_second"] = count / first
             figures["job_percent_of_bare"] = 100 * count / first / bare
             figures["rerun_seconds"] = rerun
