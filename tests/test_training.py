@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from export import bundles
+from export.quantise import dequantised, quantised
 from export.recogniser import Recogniser
 from signqa import Pipeline
 from signqa.answering.calibration import CALIBRATION, Calibration
@@ -92,6 +93,17 @@ def test_training_pauses_resumes_and_leaves_a_working_bundle(sign, tmp_path, rol
         assert "span" in json.loads((out / CALIBRATION).read_text())
     with Pipeline(tmp_path / "store", **{role: out}) as pipeline:
         assert "456" in pipeline.ask(sign, "Số điện thoại là gì?").answer
+
+
+def test_fine_tuning_computes_with_the_weights_that_the_bundle_will_have(monkeypatch, tmp_path):
+    saved = []
+    monkeypatch.setattr("training.answerer.train.save_answerer", lambda x, *_: saved.append(x))
+    train("answerer", "--start", "built-in", "--rounds", 1, "--examples", 4, "-o", tmp_path / "out")
+    layer = saved[0].layers[0].expand
+    served = dequantised(quantised(torch.nn.Sequential(layer)).state_dict())["0.weight"]
+    assert (layer.weight - served).abs().max() > 2e-5  # the step was taken, and is kept
+    with torch.no_grad():
+        torch.testing.assert_close(layer(torch.eye(384)), served.T + layer.bias, atol=1e-6, rtol=0)
 
 
 def test_the_reader_trains_from_published_weights(cli, tmp_path):

@@ -15,6 +15,7 @@ from signqa.batching import batches
 from signqa.language.syllables import SyllableModel
 from training.answerer.examples import Example, Sources
 from training.answerer.pretrained import load_pretrained
+from training.answerer.rounding import round_while_training
 from training.loop import Run, fit, mixed_precision
 from training.syllables import count_in_questions
 
@@ -44,6 +45,7 @@ def train_answerer(run: Run, sources: Sources, start: Path | None = None) -> boo
     torch.manual_seed(run.seed)
     if start:
         model, inputs = load_answerer(start)
+        round_while_training(model)
     else:
         model, tokenizer = load_pretrained()
         counts = count_in_questions(sources.questions(), random.Random(run.seed))
