@@ -29,6 +29,7 @@ def _evaluating(terms: int) -> Tensor:
 class WinogradConv(nn.Module):
     def __init__(self, conv: nn.Conv2d) -> None:
         super().__init__()
+        assert conv.bias is not None
         self.weight, self.bias, self.dilation = conv.weight, conv.bias, conv.dilation[0]
         sides = _evaluating(3), _evaluating(_TAPS).inverse().T, _evaluating(_TILE).T
         self.of_kernel, self.of_tile, self.to_outputs = (
