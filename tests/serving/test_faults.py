@@ -1,7 +1,6 @@
 """Two replicas on a small disk of their own: one is killed, and the disk fills up."""
 
 import errno
-import json
 import os
 import subprocess
 import threading
@@ -13,13 +12,13 @@ import httpx
 import pytest
 from PIL import Image
 
+from tests.deploy import monitoring
 from tests.serving.harness import (
     FULL_KEY,
     QUESTION,
     Server,
     as_served,
     assert_refused,
-    free_port,
     in_base64,
     wait_until,
 )
@@ -48,22 +47,14 @@ def pair(tmp_path_factory, program):
 @pytest.fixture
 def prometheus(pair, program, tmp_path):
     """Gives the value of a PromQL expression, or None."""
-    job = {"job_name": "signqa", "static_configs": [{"targets": [f"127.0.0.1:{pair.port}"]}]}
-    job |= {"authorization": {"credentials": FULL_KEY}, "scrape_interval": "500ms"}
-    (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
-    address = f"127.0.0.1:{free_port()}"
-    command = [program("prometheus"), f"--web.listen-address={address}", "--log.level=error"]
-    command += ["--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+    with monitoring.prometheus(program, tmp_path, [f"127.0.0.1:{pair.port}"], FULL_KEY) as url:
 
-    def value(query):
-        with suppress(httpx.TransportError, ValueError, IndexError):
-            url = f"http://{address}/api/v1/query"
-            reply = httpx.get(url, params={"query": query}, trust_env=False).json()
-            return float(reply["data"]["result"][0]["value"][1])
+        def value(query):
+            with suppress(httpx.TransportError, ValueError, IndexError):
+                reply = httpx.get(f"{url}/api/v1/query", params={"query": query}, trust_env=False)
+                return float(reply.json()["data"]["result"][0]["value"][1])
 
-    with subprocess.Popen(command, cwd=tmp_path) as process:
         yield value
-        process.terminate()
 
 
 def test_prometheus_sees_all_replicas_and_outlives_one(pair, prometheus, pipeline, sign):

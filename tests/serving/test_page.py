@@ -11,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from signqa.images import image_id
 from tests.serving.harness import ASK_KEY, QUESTION, in_base64
+from tests.test_images import encode
 
 FLAGS = "gpu quic background-networking component-update sync"
 PATIENCE_MS = 60_000
@@ -70,11 +71,6 @@ def choose(page, data):
 def ask(page, question=QUESTION):
     page.fill("#question", question)
     page.press("#question", "Enter")
-
-
-def saved(image, kind, **options):
-    image.save(file := io.BytesIO(), kind, **options)
-    return file.getvalue()
 
 
 def assert_outlined(page, expected, size):
@@ -149,7 +145,7 @@ def test_boxes_line_up_on_rotated_photos(visit, sign, expected):
     for kind, orientation in cases:
         exif = Image.Exif()
         exif[0x0112] = orientation
-        choose(page, saved(upright.transpose(STORED_AS[orientation]), kind, exif=exif))
+        choose(page, encode(upright.transpose(STORED_AS[orientation]), kind, exif=exif))
         expect(page.locator("#answer")).to_be_hidden()
         ask(page)
         assert_outlined(page, expected, Image.open(sign).size)
@@ -160,7 +156,7 @@ def test_boxes_line_up_on_rotated_photos(visit, sign, expected):
 
 def test_a_format_that_the_browser_lacks_is_sketched(visit, sign, expected):
     page = visit()
-    choose(page, saved(Image.open(sign), "TIFF"))
+    choose(page, encode(Image.open(sign), "TIFF"))
     ask(page)
     assert_outlined(page, expected, Image.open(sign).size)
     expect(page.locator("#no-preview")).to_be_visible()
@@ -179,7 +175,7 @@ def test_text_stays_text(visit, sign):
 
     page = visit()
     page.route("**/v1/{images*,answer}", with_markup)
-    choose(page, saved(Image.open(sign), "TIFF"))
+    choose(page, encode(Image.open(sign), "TIFF"))
     ask(page, MARKUP)
     for name in ("#answer", "#asked", "#lines li", "#sketch text"):
         expect(page.locator(name).first).to_have_text(MARKUP)
@@ -224,7 +220,7 @@ def test_a_slow_photo_does_not_replace_a_later_one(visit, sign):
     with page.expect_request("**/v1/images*"):
         choose(page, sign.read_bytes())
     with page.expect_event("requestfailed"):
-        choose(page, saved(Image.new("RGB", (64, 64), "white"), "PNG"))
+        choose(page, encode(Image.new("RGB", (64, 64), "white"), "PNG"))
     expect(page.locator("#no-text")).to_be_visible()
     ask(page)
     expect(page.locator("#answer")).to_have_text("The photo does not say.")
