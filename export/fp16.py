@@ -4,7 +4,7 @@ Products and convolutions take fp16. Operators that only move or bend values fol
 All others, such as normalisation and softmax, stay in fp32, and so does any sum with an fp32 term.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import onnx
@@ -30,7 +30,7 @@ _FOLLOWING = (
 class Conversion:
     """Each value keeps its name in fp32 and may have a twin in fp16. Unused ones are dropped."""
 
-    def __init__(self, source: onnx.ModelProto, half_io: Collection[str], emulate: bool) -> None:
+    def __init__(self, source: onnx.ModelProto, emulate: bool) -> None:
         self.rounded: set[str] = set()  # computed values that are rounded to fp16
         self.proto = helper.make_model(
             helper.make_graph([], source.graph.name, source.graph.input, source.graph.output),
@@ -43,12 +43,8 @@ class Conversion:
         self._weights = {tensor.name: tensor for tensor in source.graph.initializer}
         self._constants = dict(self._weights)  # each with the tensor that it is a view of
         self._views: dict[str, NodeProto] = {}
-        self._twins: dict[str, str] = {}
+        self._twinned: set[str] = set()
         self._born_half: set[str] = set()
-        self._half_io = half_io
-        for port in self.proto.graph.input:
-            if port.name in half_io:
-                self._give_half(port.name)
 
     def add(self, original: NodeProto, protected: bool) -> None:
         node, kind = _copy(original), original.op_type
@@ -60,23 +56,14 @@ class Conversion:
         places = range(len(node.input))[_FOLLOWING.get(kind, slice(None))]
         values = {place: name for place in places if (name := node.input[place])}
         if kind == "Shape" and node.input[0] in self._born_half:
-            node.input[0] = self._twins[node.input[0]]
+            node.input[0] = _twin(node.input[0])
         elif not protected and (kind in _HEAVY or self._follows(kind, values.values())):
             self._add_half(node, values)
             return
-        node.input[:] = map(self._wide, node.input) if kind != "Shape" else node.input[:]
-        node.output[:] = map(self._wide, node.output)
         self._nodes.append(node)
-        for name in original.output:
-            if name in self._half_io:
-                self._nodes.append(_cast(self._wide(name), name, TensorProto.FLOAT16))
 
     def finish(self) -> None:
-        graph = self.proto.graph
-        for port in (*graph.input, *graph.output):
-            if port.name in self._half_io:
-                port.type.tensor_type.elem_type = TensorProto.FLOAT16
-        prune(graph, self._nodes, list(self._weights.values()))
+        prune(self.proto.graph, self._nodes, list(self._weights.values()))
 
     def _add_half(self, node: NodeProto, values: dict[int, str]) -> None:
         outputs = list(node.output)
@@ -87,12 +74,14 @@ class Conversion:
                 widened = f"{outputs[0]}:input{place}"
                 self._nodes.append(_cast(node.input[place], widened, TensorProto.FLOAT))
                 node.input[place] = widened
-        node.output[:] = [f"{x}:exact" if self._emulate else self._twin(x) for x in outputs]
+        node.output[:] = [f"{x}:exact" if self._emulate else _twin(x) for x in outputs]
         self._nodes.append(node)
         for name, made in zip(outputs, node.output, strict=True):
             if self._emulate:
-                self._nodes.append(_cast(made, self._twin(name), TensorProto.FLOAT16))
-            self._give_half(name)
+                self._nodes.append(_cast(made, _twin(name), TensorProto.FLOAT16))
+            self._born_half.add(name)
+            self._twinned.add(name)
+            self._nodes.append(_cast(_twin(name), name, TensorProto.FLOAT))
 
     def _follows(self, kind: str, values: Collection[str]) -> bool:
         others = [name for name in values if name not in self._born_half]
@@ -112,15 +101,11 @@ class Conversion:
             if node.op_type in _VIEWS:
                 self._views[node.output[0]] = node
 
-    def _give_half(self, name: str) -> None:
-        self._born_half.add(name)
-        self._twins[name] = self._twin(name)
-        self._nodes.append(_cast(self._twin(name), self._wide(name), TensorProto.FLOAT))
-
     def _half(self, name: str) -> str:
         """Makes the value's twin on first use. A weight's is stored, to halve the file."""
-        if name not in self._twins:
-            twin = self._twins[name] = f"{name}:fp16"
+        twin = _twin(name)
+        if name not in self._twinned:
+            self._twinned.add(name)
             if name in self._weights:
                 halved = numpy_helper.to_array(self._weights[name]).astype(np.float16)
                 self._weights[twin] = numpy_helper.from_array(halved, twin)
@@ -129,30 +114,22 @@ class Conversion:
                 view.input[0], view.output[0] = self._half(view.input[0]), twin
                 self._nodes.append(view)
             else:
-                self._nodes.append(_cast(self._wide(name), twin, TensorProto.FLOAT16))
-        return self._twins[name]
-
-    def _twin(self, name: str) -> str:
-        return name if name in self._half_io else f"{name}:fp16"
-
-    def _wide(self, name: str) -> str:
-        return f"{name}:fp32" if name in self._half_io else name
+                self._nodes.append(_cast(name, twin, TensorProto.FLOAT16))
+        return twin
 
 
 def convert(
-    proto: onnx.ModelProto,
-    protect: Callable[[NodeProto], bool],
-    half_io: Collection[str] = (),
-    emulate: bool = False,
+    proto: onnx.ModelProto, protected: Collection[str] = (), emulate: bool = False
 ) -> Conversion:
-    """With `emulate`, each fp16 operator works in fp32 between explicit roundings.
+    """Operators that touch a `protected` value stay in fp32.
 
-    That is how a CPU can show what a GPU will give: ONNX Runtime's CPU provider would run the
-    real graph in fp32 throughout, with no rounding and no overflow.
+    With `emulate`, each fp16 operator works in fp32 between explicit roundings. That is how a CPU
+    can show what a GPU will give: ONNX Runtime's CPU provider would run the real graph in fp32
+    throughout, with no rounding and no overflow.
     """
-    conversion = Conversion(proto, half_io, emulate)
+    conversion = Conversion(proto, emulate)
     for node in proto.graph.node:
-        conversion.add(node, protect(node))
+        conversion.add(node, any(name in protected for name in (*node.input, *node.output)))
     conversion.finish()
     return conversion
 
@@ -196,6 +173,10 @@ def _known_shape(node: NodeProto, weight: TensorProto) -> NodeProto:
     ends = {attribute.name: attribute.i for attribute in node.attribute}
     shape = np.array(weight.dims, np.int64)[ends.get("start") : ends.get("end")]
     return helper.make_node("Constant", [], node.output, value=numpy_helper.from_array(shape))
+
+
+def _twin(name: str) -> str:
+    return f"{name}:fp16"
 
 
 def _cast(source: str, target: str, to: int) -> NodeProto:

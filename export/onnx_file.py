@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -74,32 +74,22 @@ def store_halved(proto: onnx.ModelProto) -> None:
 
 
 def fp16_graph(
-    proto: onnx.ModelProto,
-    feeds: Sequence[Mapping[str, Array]],
-    tolerance: float = 0.02,
-    protect: Callable[[onnx.NodeProto], bool] = lambda node: False,
-    half_io: Collection[str] = (),
-    gap: Callable[[Outputs, Outputs], float] | None = None,
+    proto: onnx.ModelProto, feeds: Sequence[Mapping[str, Array]], tolerance: float = 0.02
 ) -> bytes | None:
     """An fp32 graph in mixed precision, or None if its outputs on `feeds` move too far.
 
-    The nodes that `protect` picks stay in fp32, as do those whose values come near to
-    overflowing. So do the inputs and outputs, but for `half_io`.
+    The inputs and outputs stay in fp32, as do the nodes whose values come near to overflowing.
     """
-    watched = sorted(fp16.convert(proto, protect, half_io).rounded)
+    watched = sorted(fp16.convert(proto).rounded)
     wanted = run_proto(fp16.with_peaks(proto, watched), feeds)
     peaks = np.max([outputs.pop(fp16.PEAKS) for outputs in wanted], 0)
     large = {name for name, peak in zip(watched, peaks, strict=True) if peak > _SAFE_PEAK}
-
-    def protected(node: onnx.NodeProto) -> bool:
-        return protect(node) or not large.isdisjoint([*node.input, *node.output])
-
-    got = run_proto(fp16.convert(proto, protected, half_io, emulate=True).proto, feeds)
-    worst = np.max([(gap or relative_gap)(*pair) for pair in zip(got, wanted, strict=True)])
+    got = run_proto(fp16.convert(proto, large, emulate=True).proto, feeds)
+    worst = np.max(list(map(relative_gap, got, wanted)))
     if not worst <= tolerance:
         logging.getLogger(__name__).warning("no fp16 graph: it differs from fp32 by %.2g", worst)
         return None
-    return bytes(fp16.convert(proto, protected, half_io).proto.SerializeToString())
+    return bytes(fp16.convert(proto, large).proto.SerializeToString())
 
 
 def run_proto(proto: onnx.ModelProto, feeds: Sequence[Mapping[str, Array]]) -> list[Outputs]:

@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import pytest
 
 from export.onnx_file import fp16_graph, run_proto
 from signqa.backends.graph import open_session
@@ -26,11 +25,10 @@ def weight_types(graph):
     return types
 
 
-def test_weights_are_halved_unless_protected(write_graph):
-    proto = chain(write_graph, 3)
-    assert weight_types(fp16_graph(proto, [FEED])) == {"first": "float16", "second": "float16"}
-    half = fp16_graph(proto, [FEED], protect=lambda node: "second" in node.input)
-    assert weight_types(half) == {"first": "float16", "second": "float32"}
+def test_weights_are_halved(write_graph):
+    half = fp16_graph(chain(write_graph, 3), [FEED])
+    assert weight_types(half) == {"first": "float16", "second": "float16"}
+    onnx.checker.check_model(half, full_check=True)
     assert run_proto(onnx.load_from_string(half), [FEED])[0]["y"].tolist() == [[10, 10]]
 
 
@@ -46,12 +44,3 @@ def test_the_check_sees_rounding_that_a_cpu_would_hide(write_graph, caplog):
     assert fp16_graph(proto, [{"x": np.float32([[1024]])}])
     assert fp16_graph(proto, [{"x": np.float32([[1]])}]) is None
     assert "no fp16 graph" in caplog.text
-
-
-@pytest.mark.parametrize("name", ["x", "y"])
-def test_a_cache_can_cross_in_fp16(write_graph, name):
-    half = onnx.load_from_string(fp16_graph(chain(write_graph, 3), [FEED], half_io={name}))
-    onnx.checker.check_model(half, full_check=True)
-    ports = [*half.graph.input, *half.graph.output]
-    assert [x.name for x in ports if x.type.tensor_type.elem_type == 10] == [name]
-    assert run_proto(half, [FEED])[0]["y"].tolist() == [[10, 10]]
