@@ -36,8 +36,9 @@ class Runtime:
         """With `auto` settled."""
         if self.precision != "auto":
             return self.precision
-        on_cpu, on_gpu = ("fp32", "bf16") if self.backend == "torch" else ("int8", "fp16")
-        return on_gpu if self.on_gpu else on_cpu
+        if not self.on_gpu:
+            return "fp32" if self.backend == "torch" else "int8"
+        return "bf16" if self.backend == "torch" and cuda.has_bf16() else "fp16"
 
     @property
     def gpu_bytes(self) -> int | None:

@@ -1,12 +1,17 @@
 """What every back end offers."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+# As ONNX Runtime's arena, PyTorch, CUDA, cuBLAS, cuDNN and C++ put it.
+NO_MEMORY = re.compile(
+    "Available memory of|allocate memory|out of memory|ALLOC(ATION)?_FAILED|bad_alloc"
+)
 
 
 class OutOfMemory(MemoryError):
@@ -23,12 +28,6 @@ class DeviceArray(Protocol):
 
     @property
     def shape(self) -> tuple[int, ...]: ...
-
-    def rows(self, start: int, stop: int) -> Self:
-        """A view of part of the first axis."""
-
-    def numpy(self) -> Array:
-        """A copy on the host."""
 
 
 Feed = Mapping[str, Array | DeviceArray]
@@ -52,4 +51,4 @@ class Session(Protocol):
         """A buffer at a fixed address, with the type of the input `name`."""
 
     def put(self, target: Any, rows: Array, values: Array | DeviceArray) -> None:
-        """`target[rows] = values`, in place. Of a row named twice, either value may stay."""
+        """`target[rows] = values`, in place. A device array may have spare rows at its end."""

@@ -14,6 +14,7 @@ _DRIVER = "libcuda.so.1"
 _NO_DRIVER, _NO_GPU = "no NVIDIA driver is installed", "the NVIDIA driver sees no GPU"
 _NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
 _OLDEST_CARD = 7, 5  # CUDA 13 has no code for older ones
+_OLDEST_WITH_BF16 = 8, 0
 _CAPABILITY = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
 _LIBRARIES = "libcudart.so.{0} libcublasLt.so.{0} libcublas.so.{0} libcurand.so.10 libcudnn.so.9"
 
@@ -51,6 +52,16 @@ def usable(backend: str) -> bool:
     return cause is None
 
 
+def has_bf16() -> bool:
+    """Of a usable GPU."""
+    return _capability() >= _OLDEST_WITH_BF16
+
+
+def _capability() -> tuple[int, ...]:
+    driver = ctypes.CDLL(_DRIVER)
+    return tuple(_asked(driver.cuDeviceGetAttribute, part, 0) for part in _CAPABILITY)
+
+
 def _onnx_obstacle(driver: ctypes.CDLL) -> str | None:
     onnxruntime = import_onnxruntime()
     if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
@@ -58,8 +69,7 @@ def _onnx_obstacle(driver: ctypes.CDLL) -> str | None:
     needed = int(onnxruntime.cuda_version.partition(".")[0])
     if (offered := _asked(driver.cuDriverGetVersion) // 1000) < needed:
         return f"the driver supports CUDA {offered}, and ONNX Runtime needs {needed}: update it"
-    card = tuple(_asked(driver.cuDeviceGetAttribute, part, 0) for part in _CAPABILITY)
-    if card < _OLDEST_CARD:
+    if (card := _capability()) < _OLDEST_CARD:
         return "its compute capability is {}.{}, below {}.{}".format(*card, *_OLDEST_CARD)
     with redirect_stdout(io.StringIO()):  # results own standard output
         onnxruntime.preload_dlls()

@@ -26,6 +26,7 @@ Result = TypeVar("Result")
 
 CORES = usable_cores()
 _CPU_BATCH = 16
+_CPU_BATCH_VALUES = 1 << 19  # in a batch's inputs: what is made from more would leave the cache
 _GPU_BATCH = 128
 _GPU_BATCH_VALUES = 1 << 24  # in a batch's inputs: 8 photos for the detector, or 64 for a ViT
 _GPU_PHOTOS = 32
@@ -74,8 +75,9 @@ class Graph:
         """
         if self.fixed_shapes:
             return self._merged(items)
-        size = min(_CPU_BATCH, -(-len(items) // CORES))
-        return self._run(items, lambda _: size, partial(parallel_map, pool=self._pool))
+        most = min(_CPU_BATCH, -(-len(items) // CORES))
+        spread = partial(parallel_map, pool=self._pool)
+        return self._run(items, lambda item: min(most, _fitting(item, _CPU_BATCH_VALUES)), spread)
 
     def warm_up(self, items: Sequence[Inputs], largest: int = _GPU_BATCH) -> None:
         """Lets a GPU meet each item's shape now, in every size of batch up to `largest`."""
@@ -111,9 +113,13 @@ class Graph:
         return [[output[row] for output in outputs] for row in range(len(items))]
 
 
+def _fitting(item: Inputs, values: int) -> int:
+    """How many such items have at most that many values, but at least one."""
+    return max(1, values // max(1, sum(array.size for array in item.values())))
+
+
 def _gpu_batch(item: Inputs) -> int:
-    fitting = _GPU_BATCH_VALUES // max(1, sum(array.size for array in item.values()))
-    return min(_GPU_BATCH, 1 << max(fitting.bit_length() - 1, 0))
+    return min(_GPU_BATCH, 1 << (_fitting(item, _GPU_BATCH_VALUES).bit_length() - 1))
 
 
 def open_session(

@@ -1,17 +1,15 @@
 """ONNX Runtime, with every input and output bound, so that arrays can stay on the device."""
 
-import math
-import re
 import threading
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from signqa.backends.base import Array, DeviceArray, Feed, OutOfMemory, Port
+from signqa.backends.base import NO_MEMORY, Array, DeviceArray, Feed, OutOfMemory, Port
 from signqa.backends.cuda import import_onnxruntime
 from signqa.backends.small_graphs import fill_graph, scatter_graph
 from signqa.errors import BadBundle, DeviceUnavailable, reason
@@ -20,33 +18,14 @@ from signqa.runtime import Runtime
 onnxruntime = import_onnxruntime()
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-# As the arena, CUDA, cuBLAS, cuDNN and C++ put it.
-_NO_MEMORY = re.compile(
-    "Available memory of|Failed to allocate memory|out of memory|ALLOC(ATION)?_FAILED|bad_alloc"
-)
 _registering = threading.Lock()
 
 
 @dataclass(frozen=True)
 class OrtArray:
-    whole: Any  # the OrtValue that owns the memory
+    value: Any  # the OrtValue that owns the memory
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
-    first_row: int = 0
-
-    @property
-    def address(self) -> int:
-        row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
-        return int(self.whole.data_ptr()) + self.first_row * row_bytes
-
-    def rows(self, start: int, stop: int) -> Self:
-        kept = range(self.shape[0])[start:stop]
-        shape = len(kept), *self.shape[1:]
-        return replace(self, shape=shape, first_row=self.first_row + kept.start)
-
-    def numpy(self) -> Array:
-        whole = self.whole.numpy()
-        return np.array(whole[self.first_row :][: self.shape[0]] if self.shape else whole)
 
 
 class OrtSession:
@@ -89,7 +68,7 @@ class OrtSession:
                     binding.bind_output(name, self._device if name in keep else "cpu")
             self._session.run_with_iobinding(binding)
         except Exception as error:  # ONNX Runtime's errors share no base class
-            if _NO_MEMORY.search(str(error)):
+            if NO_MEMORY.search(str(error)):
                 raise OutOfMemory(reason(error)) from None
             raise
         values = zip(self._outputs.items(), binding.get_outputs_as_ortvaluevector(), strict=True)
@@ -109,11 +88,13 @@ class OrtSession:
         return made
 
     def put(self, target: Any, rows: Array, values: Array | DeviceArray) -> None:
-        feed = {"target": target, "rows": np.reshape(rows, (-1, 1)), "values": values}
+        shape = len(rows), *values.shape[1:]
+        first = replace(values, shape=shape) if isinstance(values, OrtArray) else values
+        feed = {"target": target, "rows": rows[:, None], "values": first}
         _helper(self._runtime, scatter_graph(target.dtype.name)).run(feed, into={"out": target})
 
     def _place(self, array: OrtArray) -> tuple[Any, ...]:
-        return self._device, 0, array.dtype, array.shape, array.address
+        return self._device, 0, array.dtype, array.shape, array.value.data_ptr()
 
 
 @cache
@@ -139,13 +120,14 @@ def _load(
     providers: list[Any] = [_CPU]
     if runtime.on_gpu:
         onnxruntime.set_default_logger_severity(4)  # a failure is reported below, in one line
-        with _registering:
-            _share_gpu_arena(runtime.gpu_bytes)
         entries["session.use_env_allocators"] = "1"
         providers.insert(0, (_CUDA, _cuda_options(runtime)))
     for key, value in entries.items():
         options.add_session_config_entry(key, value)
     try:
+        if runtime.on_gpu:
+            with _registering:
+                _share_gpu_arena(runtime.gpu_bytes)
         session = onnxruntime.InferenceSession(
             model or path, options, providers, enable_fallback=False
         )

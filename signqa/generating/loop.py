@@ -131,7 +131,7 @@ class DecodingLoop:
         with self._turn:
             outputs = session.run({"cache": self._cache, **feed}, keep=["keys_values"])
         rows = np.array([node.row for turn in turns for node in turn.nodes])
-        session.put(self._cache, rows, outputs["keys_values"].rows(0, len(rows)))
+        session.put(self._cache, rows, outputs["keys_values"])
         ends = np.cumsum([len(turn.nodes) for turn in turns]).tolist()
         parts = map(slice, [0, *ends], ends)
         return [(outputs["best"][part], outputs["scores"][part]) for part in parts]

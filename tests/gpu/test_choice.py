@@ -68,6 +68,13 @@ def test_auto_takes_a_usable_gpu(machine):
     assert [Runtime(device).on_gpu for device in ("auto", "cuda", "cpu")] == [True, True, False]
 
 
+@pytest.mark.parametrize(("card", "precision"), [((7, 5), "fp16"), ((8, 0), "bf16")])
+def test_pytorch_takes_bf16_only_on_a_card_that_has_it(machine, monkeypatch, card, precision):
+    machine(card=card)
+    monkeypatch.setattr(cuda, "_torch_obstacle", lambda: None)
+    assert Runtime("cuda", backend="torch").chosen_precision == precision
+
+
 @pytest.mark.parametrize(
     ("held", "runtime", "chosen"),
     [

@@ -31,8 +31,7 @@ def test_outputs_stay_on_the_device_and_are_fed_back(write_graph, runtime):
     for _ in range(5):
         kept.append(session.run({"x": kept[-1]}, keep={"y"})["y"])
     # A later call, or a replay, must not write over an earlier result.
-    assert [x.numpy()[1, 1] for x in kept[1:]] == [8, 16, 32, 64, 128]
-    assert session.run({"x": kept[1].rows(1, 2)})["y"].tolist() == [[12, 16]]
+    assert [session.run({"x": x})["y"][1, 1] for x in kept[1:]] == [16, 32, 64, 128, 256]
 
 
 @pytest.mark.usefixtures("as_on_a_gpu")
@@ -41,11 +40,19 @@ def test_a_buffer_is_written_in_place(write_graph, runtime):
     buffer, other = session.zeros("x", (4, 2)), session.zeros("x", (4, 2))
     session.put(buffer, np.array([1, -1]), np.array([[1.0, 2], [3, 4]]))
     for _ in range(3):
-        assert session.run({"x": buffer.rows(1, 3)}, into={"y": buffer.rows(1, 3)}) == {}
-    session.put(other, np.array([0]), buffer.rows(3, 4))
-    assert buffer.numpy().tolist() == [[0, 0], [8, 16], [0, 0], [3, 4]]
+        assert session.run({"x": buffer}, into={"y": buffer}) == {}
+    assert session.run({"x": buffer})["y"].tolist() == [[0, 0], [16, 32], [0, 0], [48, 64]]
+    session.put(other, np.array([3, 0]), session.run({"x": buffer}, keep={"y"})["y"])
     for _ in range(3):  # buffers of one shape are not taken for each other
-        assert [session.run({"x": x})["y"].sum() for x in (buffer, other)] == [62, 14]
+        assert [session.run({"x": x})["y"].sum() for x in (buffer, other)] == [160, 96]
+
+
+@pytest.mark.usefixtures("as_on_a_gpu")
+def test_replays_keep_a_bounded_share_of_the_memory(write_graph):
+    session = graph.open_session(write_graph(DOUBLE), Runtime("cpu", "fp32", "torch", 0.125))
+    for width in [*range(1, 9)] * 2:
+        assert session.run({"x": np.ones((2**17, width))})["y"][-1, -1] == 2
+    assert len(session._replays) == 4  # with 1, 2, 3 and 4 MiB, which pass a sixteenth of the limit
 
 
 def test_a_gpu_gets_batches_in_buckets_that_were_warmed(write_graph, runtime, as_on_a_gpu):

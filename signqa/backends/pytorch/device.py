@@ -9,7 +9,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from signqa.backends.base import OutOfMemory
+from signqa.backends.base import NO_MEMORY, OutOfMemory
 from signqa.runtime import Runtime
 
 Result = TypeVar("Result")
@@ -28,9 +28,7 @@ def on_device(work: Callable[[], Result]) -> Result:
             with torch.no_grad():
                 return work()
         except RuntimeError as error:
-            if not isinstance(error, torch.OutOfMemoryError) and "allocate memory" not in str(
-                error
-            ):
+            if not NO_MEMORY.search(str(error)):
                 raise
             return OutOfMemory(str(error).splitlines()[0])  # without the frames, and their arrays
 

@@ -1,10 +1,10 @@
 """A session on PyTorch. On a GPU, a shape that comes a second time becomes a CUDA graph."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +19,9 @@ from signqa.errors import BadBundle, DeviceUnavailable
 from signqa.runtime import Runtime
 
 _MAX_PLANS = 256
-_MAX_REPLAYS = 512  # past this, new shapes run uncaptured: to capture again costs more than that
+# Past either, new shapes run uncaptured: to capture again costs more than that. A replay keeps
+# its inputs and outputs for good, and photos come in endless shapes.
+_MAX_REPLAYS, _REPLAY_BYTES = 512, 2**31
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,6 @@ class TorchArray:
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.tensor.shape)
-
-    def rows(self, start: int, stop: int) -> Self:
-        return replace(self, tensor=self.tensor[start:stop])
-
-    def numpy(self) -> Array:
-        return on_device(lambda: _to_host(self.tensor, self.dtype))
 
 
 @dataclass(frozen=True)
@@ -61,6 +57,7 @@ class TorchSession:
         self.inputs = self._program.inputs
         self._plans: dict[Hashable, Plan] = {}
         self._replays: dict[Hashable, _Replay] = {}
+        self._replay_room = runtime.gpu_bytes // 16 if runtime.gpu_bytes else _REPLAY_BYTES
 
     def run(
         self, feed: Feed, keep: Collection[str] = (), into: Mapping[str, Any] | None = None
@@ -87,8 +84,8 @@ class TorchSession:
 
     def put(self, target: Any, rows: Array, values: Array | DeviceArray) -> None:
         def work() -> None:
-            places = torch.tensor(rows).reshape(-1).to(self._device)
-            target.tensor[places] = _tensor(values, target.dtype).to(target.tensor)
+            places = torch.tensor(rows, device=self._device)
+            target.tensor[places] = _tensor(values, target.dtype)[: len(rows)].to(target.tensor)
 
         on_device(work)
 
@@ -108,12 +105,15 @@ class TorchSession:
                 if len(self._plans) > _MAX_PLANS:
                     del self._plans[next(iter(self._plans))]
             return outputs
-        if not self.fixed_shapes or len(self._replays) >= _MAX_REPLAYS:
+        if not self.fixed_shapes or len(self._replays) >= _MAX_REPLAYS or self._replay_room <= 0:
             return self._program.follow(plan, placed)
         inputs = {name: x if name in fixed else x.clone() for name, x in placed.items()}
         work = record(partial(self._program.follow, plan, inputs), self._device)
         self._replays[key] = _Replay(inputs, work, self._plans.pop(key))
-        return work()
+        outputs = work()
+        held = [*outputs.values(), *(inputs[name] for name in inputs.keys() - fixed)]
+        self._replay_room -= sum(tensor.nbytes for tensor in held)
+        return outputs
 
 
 def _tensor(value: Array | DeviceArray, dtype: np.dtype[Any]) -> Tensor:
