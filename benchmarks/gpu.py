@@ -31,7 +31,6 @@ from signqa.backends import cuda
 from signqa.backends.graph import photos_at_once
 from signqa.batching import batches
 from signqa.generating.answerer import GenerativeAnswerer
-from signqa.generating.drafts import Drafter
 from signqa.generating.greedy import Greedy
 from signqa.generating.inputs import InputBuilder, InputSpec, NamedArrays, stack
 from signqa.reading.reader import Reader
@@ -85,7 +84,7 @@ def decode(answerer: GenerativeAnswerer, inputs: Sequence[NamedArrays]) -> list[
     searches, futures = [], []
     for batch in batches(inputs, BATCH):
         for source in answerer.encoder().run(batch):
-            searches.append(Greedy(PAD, NO_END, ANSWER_TOKENS, Drafter([])))
+            searches.append(Greedy(PAD, NO_END, ANSWER_TOKENS))
             futures.append(answerer.loop().submit(source, searches[-1], bool))
     for future in futures:
         future.result()

@@ -88,7 +88,7 @@ class GenerativeAnswerer(DeferredAnswerer):
         fixed = loop.session.fixed_shapes
         for length in _WARM_LENGTHS if fixed else [8]:
             for count in _WARM_BATCHES if fixed else [1]:
-                searches = [Greedy(start, eos, 3, Drafter([])) for _ in range(count)]
+                searches = [Greedy(start, eos, 3) for _ in range(count)]
                 for future in [loop.submit(loop.blank_source(length), x, bool) for x in searches]:
                     future.result()
 
@@ -101,7 +101,9 @@ class GenerativeAnswerer(DeferredAnswerer):
         ends = inputs.pad, inputs.eos, inputs.spec.answer_tokens
         if self.beams > 1:
             return Beams(*ends, self.beams)
-        texts = [line.text for line in lines if self.drafts]
+        if not self.drafts:
+            return Greedy(*ends)
+        texts = [line.text for line in lines]
         if not inputs.spec.lowercase:  # signs shout, and answers often do not
             texts += [text.lower() for text in texts if text.isupper()]
         return Greedy(*ends, Drafter(list(map(inputs.encode, texts))))

@@ -3,7 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import count
+from itertools import accumulate, count, cycle, islice, takewhile
 
 import numpy as np
 
@@ -17,6 +17,7 @@ _LINE_START = 8  # how much likelier a line's first token is to start a copy tha
 # Weights of the other ways to explain a token: a new copy, a respelling, and the model's own word.
 _JUMP, _RESPELLED, _OWN = 0.3, 0.003, 0.003
 _UNLIKELY = 0.005
+_LONGEST_LOOP, _SURE_LOOP = 16, 4  # tokens in one round, and those said again before it is believed
 
 
 class Drafter:
@@ -29,9 +30,11 @@ class Drafter:
         starts = np.where(firsts, _LINE_START, 1)
         self._starts = starts / max(starts.sum(), 1)
         self._chances = _COPIED * self._starts
+        self._said: list[int] = []
 
     def follow(self, token: int) -> None:
         """Takes note of the answer's next token."""
+        self._said.append(token)
         said = (self._tokens == token) * (self._chances + _JUMP * self._starts)
         said += _RESPELLED * self._chances
         self._chances = np.zeros_like(said)
@@ -39,6 +42,9 @@ class Drafter:
 
     def draft(self, root: Node, worth: float, depth: int) -> list[Node]:
         """A tree below `root`, at most `depth` deep, of tokens with a chance of `worth` or more."""
+        if looping := self._loop_ahead()[: min(depth, MAX_DRAFTED)]:
+            chain = accumulate(looping, lambda parent, token: Node(token, parent), initial=root)
+            return list(chain)[1:]
         tokens, carried = self._tokens.tolist(), self._carried.tolist()
         offers: list[tuple[float, int, Node, int, dict[int, float]]] = []
         order = count()
@@ -60,3 +66,12 @@ class Drafter:
             following = (place + 1 for place in own if place + 1 < len(tokens))
             offer(node, level + 1, ((x, own[x - 1] * carried[x]) for x in following))
         return nodes
+
+    def _loop_ahead(self) -> list[int]:
+        """An answer that repeats itself tends to go on to the limit, and holds up its batch."""
+        back = self._said[::-1]
+        for period in range(1, _LONGEST_LOOP + 1):
+            repeated = len(list(takewhile(bool, map(int.__eq__, back, back[period:]))))
+            if repeated >= max(period, _SURE_LOOP):
+                return list(islice(cycle(self._said[-period:]), 2 * repeated))
+        return []

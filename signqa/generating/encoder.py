@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from signqa.backends.base import Session
-from signqa.backends.buckets import bucket
+from signqa.backends.buckets import bucket, padded
 from signqa.backends.graph import CORES, Array, parallel_map
 from signqa.bundle import Bundle
 from signqa.generating.device import open_half, turn_taking
@@ -86,8 +86,6 @@ def _call(session: Session, inputs: Sequence[NamedArrays]) -> list[Array]:
 
 def _rounded_up(array: Array, axis: str) -> Array:
     """More rows repeat the last. A ViT's patches have no mask, and are always as many."""
-    count, length, *rest = array.shape
-    wanted = length if axis == "patches" else bucket(length, _LEAST_LENGTH)
-    longer = np.pad(array, [(0, 0), (0, wanted - length), *[(0, 0)] * len(rest)])
-    padded: Array = longer[np.minimum(np.arange(bucket(count)), count - 1)]
-    return padded
+    longer = array if axis == "patches" else padded(array, [1], _LEAST_LENGTH)
+    rounded: Array = longer[np.minimum(np.arange(bucket(len(array))), len(array) - 1)]
+    return rounded

@@ -8,7 +8,7 @@ from signqa.generating.layout import Node
 class Greedy:
     """`tokens` is the answer so far, and `score` its log probability."""
 
-    def __init__(self, start: int, eos: int, limit: int, drafter: Drafter) -> None:
+    def __init__(self, start: int, eos: int, limit: int, drafter: Drafter | None = None) -> None:
         self.tokens: list[int] = []
         self.score = 0.0
         self.steps = self.drafted = self.accepted = 0
@@ -18,7 +18,7 @@ class Greedy:
 
     def propose(self, worth: float) -> list[Node]:
         root, room = self._nodes[0], self._limit - len(self.tokens) - 1
-        self._nodes = [root, *self._drafter.draft(root, worth, room)]
+        self._nodes = [root, *(self._drafter.draft(root, worth, room) if self._drafter else ())]
         return self._nodes
 
     def advance(self, best: Array, scores: Array) -> bool:
@@ -33,7 +33,8 @@ class Greedy:
             self.score += float(scores[place, 0])
             if token == self._eos or len(self.tokens) == self._limit:
                 return True
-            self._drafter.follow(token)
+            if self._drafter:
+                self._drafter.follow(token)
             if (node, token) not in places:
                 self._nodes = [Node(token, node)]
                 return False

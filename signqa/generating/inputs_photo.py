@@ -86,5 +86,5 @@ def published_order(words: Words) -> list[int]:
         x, y, _, bottom = boxes[min(left, key=lambda n: boxes[n][0] + boxes[n][1])]
         band = [n for n in left if abs(boxes[n][1] - y) <= abs(bottom - y) / 2 + _ROW_PIXELS]
         order += sorted(band or left, key=lambda n: dist(boxes[n][:2], (x, y)))
-        left = [n for n in left if n not in order]
+        left = sorted({*left} - {*order})
     return order

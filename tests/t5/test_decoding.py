@@ -19,6 +19,7 @@ from signqa.generating import loop
 from signqa.generating.answerer import GenerativeAnswerer
 from signqa.generating.drafts import MAX_DRAFTED, Drafter
 from signqa.generating.evidence import evidence_for
+from signqa.generating.greedy import Greedy
 from signqa.generating.layout import Node
 from signqa.runtime import Runtime
 from tests.t5.copier import (
@@ -191,6 +192,17 @@ def test_a_failure_spares_its_batch_mates(answerer, named):
     assert answerer.submit(named).result(60).answer == ITS_NAME  # in the rows that they left
 
 
+def test_the_loop_outlives_an_error_that_is_no_answers_fault(answerer, named, monkeypatch):
+    def refuse(*_, **__):
+        raise BadBundle("only --backend onnx can run this")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(answerer.loop().session, "run", refuse)
+        refused = [answerer.submit(named) for _ in range(2)]
+        assert [type(future.exception(60)) for future in refused] == [BadBundle] * 2
+    assert answerer.submit(named).result(60).answer == ITS_NAME
+
+
 @pytest.mark.parametrize("cache_bytes", [1, 100_000])
 def test_answers_wait_for_room_in_a_small_cache(
     answerer, queries, wanted, monkeypatch, cache_bytes
@@ -215,9 +227,19 @@ def test_each_half_runs_without_the_others_graph(copier, copier_bundle, tmp_path
     assert whole.answer and halves["decoder"].submit(pickle.loads(sent)).result(60) == whole
 
 
+@pytest.mark.parametrize("repeated", [[7], [7, 8, 9]])
+def test_an_answer_that_repeats_itself_reaches_the_limit_in_few_steps(repeated):
+    wanted, search = ([3, 4] + repeated * 128)[:128], Greedy(0, 1, 128, Drafter([[3, 5]]))
+    for _ in range(15):
+        best = np.array([[wanted[len(node.lineage()) - 1]] for node in search.propose(0.5)])
+        if search.advance(best, np.zeros(best.shape)):
+            break
+    assert search.tokens == wanted
+
+
 @given(
     st.lists(st.lists(st.integers(0, 4), max_size=30), max_size=6),
-    st.lists(st.integers(0, 5), max_size=5),
+    st.lists(st.integers(0, 5), max_size=4),
     st.integers(0, 40),
 )
 def test_drafts_are_a_tree_of_runs_from_the_text(lines, said, depth):
