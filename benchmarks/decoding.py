@@ -8,24 +8,24 @@ import argparse
 import hashlib
 import json
 import time
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean, median
 
 from platformdirs import user_cache_path
 
 from benchmarks.common import report
-from benchmarks.decoding_engines import MODEL, CTranslate2, Ours, Transformers
-from benchmarks.decoding_questions import Sign, signs
+from benchmarks.decoding_parts.engines import MODEL, CTranslate2, Ours, Transformers
+from benchmarks.decoding_parts.questions import Sign, signs
 from signqa.backends.graph import CORES
 from signqa.batching import batches
 from signqa.text import canonical
 
-Engine = Callable[[Sequence[Sign]], list[str]]
 TURN = 30  # lone questions. Engines take turns, so that a slow spell of the machine hits them all
 # A batch that is over in a few seconds is run again, in turns, and the median counts.
 BATCH_ROUNDS, STEADY_SECONDS = 5, 10
+EAGER_QUESTIONS = 60  # transformers is timed on the first few, as it would take minutes over all
 OURS, CT2, CT2_APART = "signqa int8", "CTranslate2 int8", "CTranslate2 int8, a batch a core"
 
 
@@ -37,30 +37,32 @@ def reference_answers(asked: Sequence[Sign], cache: Path) -> list[str]:
     return json.loads(path.read_text())
 
 
-def race(
-    entrants: dict[tuple[str, str], Engine], asked: Sequence[Sign]
-) -> dict[tuple[str, str], tuple[float, list[str]]]:
-    """For each engine and mode, its answers a second and its answers."""
-    seconds, answers = defaultdict(list), defaultdict(list)
+@dataclass
+class Entrant:
+    """An engine in one mode, and what it has done so far."""
 
-    def run(key: tuple[str, str], calls: list[Sequence[Sign]]) -> list[str]:
+    engine: Callable[[Sequence[Sign]], list[str]]
+    asked: Sequence[Sign]
+    seconds: list[float] = field(default_factory=list)
+    answers: list[str] = field(default_factory=list)
+
+    def answer(self, calls: Iterable[Sequence[Sign]]) -> list[str]:
         start = time.perf_counter()
-        found = [answer for call in calls for answer in entrants[key](call)]
-        seconds[key].append(time.perf_counter() - start)
+        found = [answer for call in calls for answer in self.engine(call)]
+        self.seconds.append(time.perf_counter() - start)
         return found
 
-    for engine in entrants.values():
-        engine(asked[:2])
-    singles, batched = ([key for key in entrants if key[1] == x] for x in ("single", "batch"))
-    for part in batches(asked, TURN):
-        for key in singles:
-            answers[key] += run(key, list(batches(part, 1)))
+
+def race(singles: dict[str, Entrant], batched: dict[str, Entrant], count: int) -> None:
+    for entrant in *singles.values(), *batched.values():
+        entrant.engine(entrant.asked[:2])
+    for start in range(0, count, TURN):
+        for entrant in singles.values():
+            entrant.answers += entrant.answer(batches(entrant.asked[start : start + TURN], 1))
     for _ in range(BATCH_ROUNDS):
-        for key in batched:
-            if not seconds[key] or min(seconds[key]) < STEADY_SECONDS:
-                answers[key] = run(key, [asked])
-    taken = {key: (sum if key in singles else median)(seconds[key]) for key in entrants}
-    return {key: (len(asked) / taken[key], answers[key]) for key in entrants}
+        for entrant in batched.values():
+            if min(entrant.seconds, default=0) < STEADY_SECONDS:
+                entrant.answers = entrant.answer([entrant.asked])
 
 
 def main() -> None:
@@ -82,25 +84,35 @@ def main() -> None:
     ours, ct2 = Ours(args.cache), CTranslate2(args.cache, workers=1)
     if args.prepare:
         return
-    entrants: dict[tuple[str, str], Engine] = {
-        (OURS, "single"): ours,
-        (OURS, "batch"): Ours(args.cache),
-        (f"{OURS}, no drafts", "single"): Ours(args.cache, drafts=False),
-        (CT2, "single"): ct2,
-        (CT2_APART, "batch"): CTranslate2(args.cache, workers=CORES),
-        (CT2, "batch"): ct2,
+    singles = {
+        OURS: Entrant(ours, asked),
+        f"{OURS}, no drafts": Entrant(Ours(args.cache, drafts=False), asked),
+        CT2: Entrant(ct2, asked),
+    }
+    batched = {
+        OURS: Entrant(Ours(args.cache), asked),
+        CT2_APART: Entrant(CTranslate2(args.cache, workers=CORES), asked),
+        CT2: Entrant(ct2, asked),
     }
     if not args.skip_transformers:
         eager = Transformers()
-        entrants |= {("transformers fp32", mode): eager for mode in ("single", "batch")}
-    results = race(entrants, asked)
-    speed = {key: rate for key, (rate, _) in results.items()}
-    same = {key: fmean(map(str.__eq__, got, wanted)) for key, (_, got) in results.items()}
-    rows = [
-        dict(zip(("engine", "mode"), key, strict=True))
-        | {"answers_per_second": round(speed[key], 2), "agreement": round(same[key], 3)}
-        for key in entrants
-    ]
+        for entrants in singles, batched:
+            entrants["transformers fp32"] = Entrant(eager, asked[:EAGER_QUESTIONS])
+    race(singles, batched, len(asked))
+    rows, speed, same = [], {}, {}
+    for mode, entrants, taken in ("single", singles, sum), ("batch", batched, median):
+        for name, entrant in entrants.items():
+            speed[name, mode] = len(entrant.asked) / taken(entrant.seconds)
+            same[name, mode] = fmean(map(str.__eq__, entrant.answers, wanted))
+            rows.append(
+                {
+                    "engine": name,
+                    "mode": mode,
+                    "questions": len(entrant.asked),
+                    "answers_per_second": round(speed[name, mode], 2),
+                    "agreement": round(same[name, mode], 3),
+                }
+            )
     counts, texts = ours.counts, [canonical(" ".join(sign.lines)) for sign in asked]
     copied = [f" {canonical(a)}" in f" {text}" for a, text in zip(wanted, texts, strict=True)]
     report(

@@ -9,7 +9,7 @@ import torch
 from huggingface_hub import try_to_load_from_cache
 from typer.testing import CliRunner
 
-from benchmarks.decoding_questions import signs
+from benchmarks.decoding_parts.questions import signs
 from export import command as export
 from export.t5 import bundle, decoder, layers
 from export.t5.bundle import save_answerer

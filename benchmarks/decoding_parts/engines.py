@@ -8,7 +8,7 @@ import ctranslate2
 import torch
 from transformers import AutoTokenizer, T5ForConditionalGeneration
 
-from benchmarks.decoding_questions import Sign
+from benchmarks.decoding_parts.questions import Sign
 from export.t5.bundle import save_answerer
 from export.t5.checkpoint import load_checkpoint
 from featurestore.records import Line
@@ -32,7 +32,7 @@ def _prompts(signs: Sequence[Sign]) -> list[str]:
     return [_SPEC.prompt.format(question=x.question, text=" ".join(x.lines)) for x in signs]
 
 
-def photo_of(sign: Sign) -> Features:
+def _photo_of(sign: Sign) -> Features:
     box = (0, 0), (1, 0), (1, 1), (0, 1)
     return Features(1, 1, tuple(Line(text, box, 1, (0, 0, 0), (0, 0, 0)) for text in sign.lines))
 
@@ -47,7 +47,7 @@ class Ours:
 
     def __call__(self, signs: Sequence[Sign]) -> list[str]:
         answerer = self._answerer
-        encoded = answerer.encode([(photo_of(sign), sign.question) for sign in signs])
+        encoded = answerer.encode([(_photo_of(sign), sign.question) for sign in signs])
         searches = [future.result() for future in list(map(answerer.generate, encoded))]
         for search in searches:
             self.counts.update(answers=1, tokens=len(search.tokens), steps=search.steps)
