@@ -11,7 +11,7 @@ from featurestore.codec import make_key
 from featurestore.errors import PhotoDeleted
 from featurestore.readings import unpack_columns
 from featurestore.records import OCR
-from featurestore.shards.bucket import time_of
+from featurestore.shards.bucket import SHARDS, time_of
 from featurestore.shared.catalog import Catalog, Connection
 from featurestore.tables import location_key, name_key
 from featurestore.writer import check_upload_limit
@@ -33,6 +33,11 @@ _ADD_SOURCES = """
     ON CONFLICT (location) DO UPDATE SET
         name = excluded.name, photo = excluded.photo, source = excluded.source, time = excluded.time
     WHERE excluded.time >= sources.time
+"""
+_DROP_REPLACED = """
+    DELETE FROM records AS older USING records AS heir
+    WHERE heir.photo = ANY(%s) AND heir.object = %s AND older.object < heir.object
+        AND (older.photo, older.fingerprint, older.time) = (heir.photo, heir.fingerprint, heir.time)
 """
 _ADD_UPLOAD = """
     INSERT INTO uploads VALUES (%(photo)s, %(name)s, %(size)s, %(time)s, %(time)s)
@@ -56,8 +61,8 @@ class Indexer:
                 return
             found = db.execute("SELECT photo FROM deleted WHERE photo = ANY(%s)", [photos])
             gone = {photo for (photo,) in found}
-            _drop_replaced(db, name, photos)
             _copy(db, [row for row in rows if row[0] not in gone])
+            _drop_replaced(db, name, photos)
             sources = {}
             for image_id, source in batch.without({photo.hex() for photo in gone}).sources:
                 key, packed = location_key(source.location), codec.pack_source(image_id, source)
@@ -110,6 +115,8 @@ class Indexer:
                 (photo, time),
             )
             db.execute("DELETE FROM sources WHERE photo = %s", [photo])
+            in_shards = "DELETE FROM records WHERE photo = %s AND starts_with(object, %s)"
+            db.execute(in_shards, (photo, SHARDS))
             # A tombstone may be found late, after the photo has been uploaded anew.
             if not _exists(db, "uploads WHERE photo = %s AND stored > %s", photo, time):
                 db.execute("DELETE FROM records WHERE photo = %s", [photo])
@@ -160,10 +167,12 @@ def _copy(db: Connection, rows: list[tuple[object, ...]]) -> None:
 
 
 def _drop_replaced(db: Connection, name: str, photos: list[bytes]) -> None:
-    """A compaction gives a shard's heir the same time and a later name."""
+    """A compaction gives a shard's heir the same time and a later name.
+
+    Two jobs' shards may share a time too, so only a record that this shard repeats is dropped.
+    """
     if _exists(db, "objects WHERE name > %s AND name < %s", name.rpartition("-")[0], name):
-        older = "DELETE FROM records WHERE photo = ANY(%s) AND time = %s AND object < %s"
-        db.execute(older, (photos, time_of(name), name))
+        db.execute(_DROP_REPLACED, (photos, name))
 
 
 def _discard(db: Connection, name: str | None) -> None:

@@ -168,6 +168,25 @@ def test_the_rest_of_a_compacted_shard_answers_before_the_catalog_has_caught_up(
         uncached.get(B, OLD)
 
 
+def test_a_tombstone_found_after_a_new_upload_still_drops_the_shards_records(site):
+    site.publish(batch_of(A, "phở", name="a.jpg"))
+    site.one.bucket.bury(A, time.time_ns())  # a delete without the catalog
+    site.one.commit(batch_of(A, "bún", model=NEW, sent=time.time() + 1))
+    assert all(ShardFolder(site.url, create=False).erase_deleted())
+    catch_up(site.one, uploads=False)
+    assert (site.two.get(A, OLD), site.two.get(A, NEW)) == (None, reading("bún"))
+
+
+def test_two_jobs_shards_with_the_same_time_both_count(site, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time_ns", lambda: 5)  # both clocks are behind the newest shard
+        jobs = {model: ShardFolder(site.url, create=True) for model in (OLD, NEW)}
+        for model, job in jobs.items():
+            job.publish(batch_of(A, "phở", model=model))
+    catch_up(site.one, uploads=False)
+    assert site.two.get(A, OLD) == site.two.get(A, NEW) == reading("phở")
+
+
 def test_uploads_that_race_a_delete_never_outlive_it(site):
     def upload(own, sent):
         try:
