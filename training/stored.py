@@ -9,9 +9,10 @@ from pathlib import Path
 from featurestore.records import WORDS, Reading
 from featurestore.store import FeatureStore
 from signqa.cli.output import with_progress
-from signqa.errors import MissingFeatures, SignqaError, UnknownImage
+from signqa.errors import BadQuestion, MissingFeatures, SignqaError, UnknownImage
 from signqa.features import Features, Needs
 from signqa.pipeline import Pipeline
+from signqa.questions import check_question
 from signqa.storing.cached_reader import PhotoInput, Stored
 from signqa.tables.gold import read_gold
 from signqa.tables.named_photos import locate
@@ -62,11 +63,14 @@ class StoredSet:
     needs: dict[str, str]
 
 
-def find_photos(names: Iterable[str], folder: Path, store: FeatureStore) -> list[FoundPhoto]:
-    """A name is a file in the folder or, failing that, an id or a corpus name in the store."""
+def find_photos(
+    names: Iterable[str], images: Path | None, default: Path, store: FeatureStore
+) -> list[FoundPhoto]:
+    """With `images`, no name is a corpus name: another corpus may well have a `1.jpg` too."""
+    folder = images or default
     files, photos = PhotoFolder(folder), []
     for name in names:
-        found = locate(name, files, store)
+        found = locate(name, files, store, not images)
         if isinstance(found, Path) and not os.path.lexists(found):
             raise UnknownImage(f"no such photo, in {folder} or in the store: {name}")
         photos.append(FoundPhoto(name, Stored(found) if isinstance(found, str) else found))
@@ -83,7 +87,12 @@ def find_labelled(
     # A test set with blanks for its answers would teach, or favour, answering nothing.
     if answered and not any(own.answers for row in rows for own in row.questions):
         raise SignqaError(f"{gold} holds no question with an answer")
-    found = find_photos((row.image for row in rows), images or gold.parent, store)
+    for own in (own for row in rows for own in row.questions if answered):
+        try:
+            check_question(own.question)
+        except BadQuestion as error:
+            raise BadQuestion(f"{gold}: {own.place}: {error}") from error
+    found = find_photos((row.image for row in rows), images, gold.parent, store)
     return [
         replace(photo, qa=questions_of(row), lines=row.lines)
         for photo, row in zip(found, rows, strict=True)

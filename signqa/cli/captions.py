@@ -58,7 +58,7 @@ def evaluate_captions(
     if predictions:
         outcomes = read_predictions(predictions, names)
     else:
-        outcomes = list(_describe(settings, names, images or file.parent))
+        outcomes = list(_describe(settings, names, images, file.parent))
     # A photo without a caption scores as an empty one, so that failing cannot raise a score.
     scores = score_captions([own or "" for own in outcomes], list(references.values()))
     counts = {"photos": len(names), "failed": outcomes.count(None)}
@@ -70,13 +70,15 @@ def evaluate_captions(
     raise typer.Exit(int(None in outcomes))
 
 
-def _describe(settings: Settings, names: Sequence[str], images: Path) -> Iterator[str | None]:
+def _describe(
+    settings: Settings, names: Sequence[str], images: Path | None, default: Path
+) -> Iterator[str | None]:
     from signqa.tables.named_photos import locate
     from signqa.tables.photo_folder import PhotoFolder
 
-    folder = PhotoFolder(images)
+    folder = PhotoFolder(images or default)
     with signqa.Pipeline.of(settings) as pipeline:
-        photos = [locate(name, folder, pipeline.store) for name in names]
+        photos = [locate(name, folder, pipeline.store, not images) for name in names]
         outcomes = with_progress(pipeline.caption_stream(photos), len(names), "Captioning")
         for name, outcome in zip(names, outcomes, strict=True):
             if isinstance(outcome, SignqaError):

@@ -83,10 +83,11 @@ def test_split_ocr_teaches_the_rest_of_the_text_and_other_kinds_start_from_it(tm
     assert {len(example.reading.lines) for example in examples} == {0, 1, 2, 3}
     for example in examples:
         assert [*(line.text for line in example.reading.lines), *example.answer.split()] == DISHES
-    train("prestu", "--split-ocr", "--t5", "t5", "--epochs", 1, "--rate", 0.01, "-o", "first")
+    how = "--t5", "t5", "--epochs", 1, "--rate", 0.01, "--validation", "other.jsonl"
+    train("prestu", "--split-ocr", *how, "-o", "first")
     train("latr", "gold.jsonl", "--start", "first", "--epochs", 1, "--rate", 0, "-o", "second")
     first, second = weights("first"), weights("second")
-    assert load_checkpoint("first").recipe["examples"] == 6  # every stored photo
+    assert load_checkpoint("first").recipe["examples"] == 4  # all stored, less those held out
     recipe = load_checkpoint("second").recipe
     assert (recipe["start"], "t5" in recipe) == ("first", False)
     torch.testing.assert_close({name: second[name] for name in first}, first)
@@ -107,6 +108,9 @@ def test_split_ocr_teaches_the_rest_of_the_text_and_other_kinds_start_from_it(tm
         ("small-t5 -o out --signs 1 --vocabulary 500 --labels photo.jsonl", "cannot learn 500"),
         ("latr gold.jsonl -o out --t5 ./absent", "not a folder"),
         ("latr gold.jsonl -o out --t5 t5 --store empty", "no such photo.*0.jpg"),
+        # The store's 0.jpg is some other corpus's.
+        ("answerer -o out --labels gold.jsonl --images t5 --start built-in --rounds 1", "no such"),
+        ("latr blank.csv -o out --t5 t5 --epochs 1", "line 2: the question is empty"),
         ("latr gold.jsonl -o out --split-ocr", "PreSTU"),
         ("sal gold.jsonl -o out --generated 5", "stored features"),
     ],
@@ -116,6 +120,7 @@ def test_a_run_that_cannot_work_is_refused(command, cause, tmp_path):
     (tmp_path / "theirs").mkdir()
     (tmp_path / "theirs" / "best.pt").touch()
     (tmp_path / "a.jpg").touch()
+    (tmp_path / "blank.csv").write_text("image,question,answer\n0.jpg,,phở")
     row = {"image": "a.jpg", "question": "".join(map(chr, range(0x4E00, 0x5000))), "answer": ""}
     (tmp_path / "photo.jsonl").write_text(json.dumps(row))
     with pytest.raises(SignqaError, match=cause):

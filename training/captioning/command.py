@@ -120,8 +120,8 @@ def train(
 
     known, held = read_references(captions), read_references(validation) if validation else {}
     with Pipeline.of(settings) as pipeline:
-        own = find_photos(known, images or captions.parent, pipeline.store)
-        others = find_photos(held, images or (validation or captions).parent, pipeline.store)
+        own = find_photos(known, images, captions.parent, pipeline.store)
+        others = find_photos(held, images, (validation or captions).parent, pipeline.store)
         from export.captioning.checkpoint import Language
         from training.captioning.fasttext_file import read_vectors
         from training.captioning.train import Plan, train_captioner

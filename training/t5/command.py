@@ -1,5 +1,6 @@
 """`signqa train latr|prestu|sal|blip2|small-t5`. Torch is imported only once one runs."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, cast
 
@@ -134,7 +135,7 @@ def train(
     with Pipeline.of(settings) as pipeline:
         store = pipeline.store
         known, held = (find_labelled(x, images, store, not split_ocr) for x in (gold, validation))
-        known = known or find_photos([*store.image_ids(OCR)], Path(), store)
+        known = known or find_photos([*store.image_ids(OCR)], None, Path(), store)
         # PyTorch takes seconds to import, so the files come first.
         from training.loop import Hardware, Run
         from training.t5.start import check_start
@@ -143,6 +144,9 @@ def train(
         check_start(plan)
         data = with_features(known, pipeline, plan.spec.roles)
         unseen = with_features(held, pipeline, data.needs).photos
+        if not gold:  # the store has the validation photos too, at the latest when a run resumes
+            held_out = {photo.image_id for photo in unseen}
+            data = replace(data, photos=[x for x in data.photos if x.image_id not in held_out])
         inputs = {
             "labels": labels_of(data.photos),
             "validation labels": labels_of(unseen),
