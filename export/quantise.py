@@ -10,12 +10,12 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-_MIN_SIDE = 128
+MIN_SIDE = 128
 # Processors without VNNI add pairs of products in 16 bits, which larger weights would overflow.
-_LINEAR_LEVELS = 64
+LINEAR_LEVELS = 64
 
 
-def _pack(weight: Tensor, levels: int) -> tuple[Tensor, Tensor]:
+def pack(weight: Tensor, levels: int) -> tuple[Tensor, Tensor]:
     """Whole numbers, and a scale for each row."""
     scales = weight.detach().abs().amax(1).clamp(min=1e-12) / levels
     return (weight.detach() / scales[:, None]).round().to(torch.int8), scales
@@ -24,7 +24,7 @@ def _pack(weight: Tensor, levels: int) -> tuple[Tensor, Tensor]:
 class _PackedEmbedding(nn.Module):
     def __init__(self, layer: nn.Embedding) -> None:
         super().__init__()
-        self.rows, self.scales = map(nn.Buffer, _pack(layer.weight, 127))
+        self.rows, self.scales = map(nn.Buffer, pack(layer.weight, 127))
 
     def forward(self, ids: Tensor) -> Tensor:
         return self.rows[ids].float() * self.scales[ids][..., None]
@@ -33,7 +33,7 @@ class _PackedEmbedding(nn.Module):
 class _PackedLinear(nn.Module):
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        rows, scales = _pack(layer.weight, _LINEAR_LEVELS)
+        rows, scales = pack(layer.weight, LINEAR_LEVELS)
         self.columns, self.scales = nn.Buffer(rows.T.contiguous()), nn.Buffer(scales)
         self.step = nn.Buffer(torch.tensor(1 / 127))
         self.zero = nn.Buffer(torch.tensor(128, dtype=torch.uint8))
@@ -58,7 +58,7 @@ def quantised(model: nn.Module) -> nn.Module:
     """A copy whose large linear layers and embeddings are 8-bit."""
     model = copy.deepcopy(model)
     for name, layer in list(model.named_modules()):
-        if isinstance(layer, nn.Linear) and min(layer.weight.shape) >= _MIN_SIDE:
+        if isinstance(layer, nn.Linear) and min(layer.weight.shape) >= MIN_SIDE:
             model.set_submodule(name, _PackedLinear(layer))
         elif isinstance(layer, nn.Embedding):
             model.set_submodule(name, _PackedEmbedding(layer))

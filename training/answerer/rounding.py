@@ -7,14 +7,14 @@ step. Rounding them only at the end would undo that, and serve another model tha
 from torch import Tensor, nn
 from torch.nn import functional
 
-from export.quantise import _LINEAR_LEVELS, _MIN_SIDE, _pack
+from export.quantise import LINEAR_LEVELS, MIN_SIDE, pack
 
 
 class _RoundedLinear(nn.Linear):
     """Computes with the rounded weights. Their gradients add up in the exact ones."""
 
     def forward(self, x: Tensor) -> Tensor:
-        rows, scales = _pack(self.weight, _LINEAR_LEVELS)
+        rows, scales = pack(self.weight, LINEAR_LEVELS)
         error = rows * scales[:, None] - self.weight.detach()
         return functional.linear(x, self.weight + error, self.bias)
 
@@ -22,7 +22,7 @@ class _RoundedLinear(nn.Linear):
 def round_while_training(model: nn.Module) -> None:
     """The weights keep their names."""
     for name, layer in list(model.named_modules()):
-        if isinstance(layer, nn.Linear) and min(layer.weight.shape) >= _MIN_SIDE:
+        if isinstance(layer, nn.Linear) and min(layer.weight.shape) >= MIN_SIDE:
             rounded = _RoundedLinear(layer.in_features, layer.out_features, device="meta")
             rounded.weight, rounded.bias = layer.weight, layer.bias
             model.set_submodule(name, rounded)
