@@ -33,5 +33,5 @@ def check_ready(output: Path) -> None:
         raise SignqaError(f"cannot write {output}: {nearest} is not a folder")
     if not os.access(nearest, os.W_OK):
         raise SignqaError(f"cannot write {output}: {nearest} is read-only")
-    if nearest == output and any(output.iterdir()):
-        raise SignqaError(f"cannot write {output}: it is not empty")
+    if nearest == output and (held := next(output.iterdir(), None)):
+        raise SignqaError(f"cannot write {output}: it is not empty, and holds {held.name}")

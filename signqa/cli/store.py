@@ -83,7 +83,7 @@ def delete(
                 unknown.append(f"{photo}: {error}")
         copies = isinstance(opened, FeatureStore) and any(map(opened.sources_of, image_ids))
         opened.delete(*image_ids)
-        print(f"{len(image_ids)} deleted; `signqa store compact` erases the bytes")
+        print(f"{len(image_ids)} deleted; `signqa store compact` on this store erases the bytes")
         if copies:
             print("a later precompute, import or merge adds a photo again if its source has it")
         if isinstance(opened, FeatureStore) and (index := SearchIndex(opened)).file.exists():

@@ -30,7 +30,7 @@ _MIN_SIMILARITY = 72
 class RealLine:
     """`gaps` says where words part, as shares of the length; it is empty where that is unsure."""
 
-    photo: str
+    photo: Path
     quad: list[list[float]]
     text: str
     gaps: list[float]
@@ -79,7 +79,10 @@ def mine(
     if not cache.exists():
         detector = Detector()
         found = []
-        for photo in (photo for photo in photos if photo.lines):
+        # By number, so that a run resumes after its photos have moved.
+        for number, photo in enumerate(photos):
+            if not photo.lines:
+                continue
             image = _decoded(photo.image)
             for quad in detector.detect(image, pixels):
                 with torch.no_grad(), mixed_precision():
@@ -92,10 +95,12 @@ def mine(
                         if character == " "
                     ]
                     agree = list(map(len, read.text.split(" "))) == list(map(len, text.split()))
-                    found.append([str(photo.image), quad.tolist(), text, gaps if agree else []])
+                    found.append([number, quad.tolist(), text, gaps if agree else []])
         cache.with_suffix(".part").write_text(json.dumps(found))
         cache.with_suffix(".part").replace(cache)
-    return [RealLine(*row) for row in json.loads(cache.read_text())]
+    return [
+        RealLine(photos[number].image, *rest) for number, *rest in json.loads(cache.read_text())
+    ]
 
 
 class RealCrops:
@@ -110,7 +115,7 @@ class RealCrops:
     def add(self, lines: list[RealLine]) -> None:
         load = lru_cache(1)(_decoded)
         for line in lines:
-            image = load(Path(line.photo))
+            image = load(line.photo)
             quad = np.array(line.quad, np.float32)
             length, height = extent(quad)
             # The patch is the line in the middle of a frame twice as tall, cut as two strips.
