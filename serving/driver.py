@@ -17,6 +17,7 @@ from ray.serve._private import client
 from serving import private_ray
 from serving.config import ServerConfig, ServerError
 from serving.deployment import application
+from serving.launcher import end_session
 from serving.split import app as split
 from signqa.cli.output import print_error
 
@@ -24,6 +25,7 @@ _NODE_CHECK_SECONDS = 2
 
 
 def main() -> None:
+    launcher = os.getppid()
     try:
         config, counts = pickle.load(sys.stdin.buffer)
     except EOFError:  # the launcher was killed during its checks
@@ -38,8 +40,10 @@ def main() -> None:
     except ServerError as error:
         print_error(error)
         sys.exit(1)
-    if config.ray_address is None:
-        os._exit(0)  # a private Ray has nothing to save, and takes two seconds to shut down
+    if config.ray_address is None:  # a private Ray has nothing to save, and is slow to shut down
+        if os.getppid() != launcher:  # which would have done this
+            end_session(os.getsid(0))
+        os._exit(0)
 
 
 def _interrupt_at_end_of_input() -> None:

@@ -58,7 +58,7 @@ def launch(config: ServerConfig) -> int:
                     print_error("warning", risk)
                 return _supervise(driver, config, Path(counts))
             finally:
-                _end_session(driver.pid)
+                end_session(driver.pid)
 
 
 def _check_addresses(config: ServerConfig) -> bool:
@@ -98,12 +98,12 @@ def _supervise(driver: "subprocess.Popen[bytes]", config: ServerConfig, counts: 
     return 1 if driver.wait() else 0
 
 
-def _end_session(session: int) -> None:
+def end_session(session: int) -> None:
     """Ray's workers and agents would outlive the driver by seconds, writing to its folder."""
     members = []
     for process in psutil.process_iter():
         with suppress(OSError, psutil.Error):
-            if os.getsid(process.pid) == session:
+            if os.getsid(process.pid) == session and process.pid != os.getpid():
                 process.kill()
                 members.append(process)
     psutil.wait_procs(members, timeout=3)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -41,6 +42,18 @@ def stop_during_upload(server, photo, number):
     assert server.process.wait(PATIENCE) == 0
     assert [process for process in processes if is_running(process)] == []
     assert not folder.exists()
+
+
+def kill_and_clear_up(server):
+    """Every process must still stop. The folders are left for us to remove."""
+    processes, (replica,) = server.processes(), server.replicas()
+    mapped = (Path(region.path) for region in replica.memory_maps())
+    folders = {Path(server.driver().cwd()), *(x.parent for x in mapped if x.match("signqa*/*.db"))}
+    server.process.kill()
+    wait_until(lambda: not is_running(processes[1]))  # the driver
+    assert [process for process in processes if is_running(process)] == []
+    for folder in folders:
+        shutil.rmtree(folder)
 
 
 def test_signals_and_restarts_lose_nothing(tmp_path, pipeline, new_photo):
@@ -109,6 +122,7 @@ def test_quality_minimum_confidence_and_retention_reach_the_replica(tmp_path, si
             assert strict.metric("signqa_abstentions_total", model="signqa") == 2
             wait_until(lambda: strict.ask(image_id=upload["image_id"]).status_code == 404)
             assert strict.ask(image_id=corpus.image_id).status_code == 200
+            kill_and_clear_up(strict)
         assert pipeline.store.kept_photo(upload["image_id"]) is None
 
 
