@@ -2,6 +2,7 @@
 
 import json
 import logging
+from functools import lru_cache
 from http import HTTPStatus
 from typing import Any
 
@@ -60,7 +61,7 @@ class Overloaded(SignqaError):
 
     def __init__(self, queue: str, retry_after: int = 1) -> None:
         super().__init__(f"too many {queue} are waiting: try again in {retry_after} s")
-        self.retry_after = retry_after
+        self.queue, self.retry_after = queue, retry_after
 
 
 # The first match wins, so each class comes before its base.
@@ -118,10 +119,17 @@ class Reply(JSONResponse):
 
 
 def error_reply(error: Exception) -> Reply:
+    if isinstance(error, Overloaded):
+        return _refusal(error.queue, error.retry_after)
     status, body = describe(error)
     headers = error.headers if isinstance(error, HTTPException) else None
-    if isinstance(error, Overloaded):
-        headers = {"Retry-After": str(error.retry_after)}
-    elif isinstance(error, Unauthorized):
+    if isinstance(error, Unauthorized):
         headers = {"WWW-Authenticate": "Bearer"}
     return Reply(body, status, headers)
+
+
+@lru_cache(maxsize=64)
+def _refusal(queue: str, retry_after: int) -> Reply:
+    """Made once: in an overload, refusals outnumber answers and take their time."""
+    status, body = describe(Overloaded(queue, retry_after))
+    return Reply(body, status, {"Retry-After": str(retry_after)})

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Set
 from contextlib import suppress
+from functools import cache
 from http import HTTPMethod
 
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -29,7 +30,10 @@ class Front:
         gates: Mapping[str, Gate],
         paths: Set[str],
     ) -> None:
-        self._app, self._metrics, self._gates, self._paths = app, metrics, gates, paths
+        self._app, self._gates, self._paths = app, gates, paths
+        # To find a series costs more than to count in it.
+        self._requests = cache(metrics.requests.labels)
+        self._seconds = cache(metrics.request_seconds.labels)
         self._guard, self._timeout = Guard(config), config.timeout
         self._memory = BodyMemory(metrics)
 
@@ -69,5 +73,5 @@ class Front:
         if route not in self._paths:
             route = getattr(scope.get("route"), "path_format", "other")
         method = scope["method"] if scope["method"] in _METHODS else "other"
-        self._metrics.requests.labels(route, method, exchange.status or _CLIENT_LEFT).inc()
-        self._metrics.request_seconds.labels(route).observe(time.perf_counter() - exchange.start)
+        self._requests(route, method, exchange.status or _CLIENT_LEFT).inc()
+        self._seconds(route).observe(time.perf_counter() - exchange.start)
