@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import torch
 
 from export.checkpoint_file import weights_digest
+from export.draft import drafting
 from export.parity import checking
 from export.t5.check import Check
 from export.t5.checkpoint import Trained
@@ -18,7 +18,7 @@ from export.t5.nodes import Nodes
 from export.t5.samples import CALIBRATED, TRACED, run_in_pytorch, samples
 from export.vit import save_vit
 from featurestore.records import VIT
-from signqa.bundle import MANIFEST, write_bundle
+from signqa.bundle import write_bundle
 from signqa.errors import SignqaError
 from signqa.generating.inputs import stack
 from signqa.vision.encoder import VisionEncoder
@@ -39,9 +39,8 @@ def save_answerer(
         raise SignqaError(f"cannot export {name}: a graph's weights would pass the limit of 2 GB")
     wanted = [own for own in PRECISIONS if own == "fp32" or own in precisions]
     files = trained.inputs.files() | _graphs(trained, wanted)
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".signqa-", dir=folder) as scratch:
-        draft, needs = Path(scratch), dict(trained.needs)
+    with drafting(folder) as draft:
+        needs = dict(trained.needs)
         if trained.vit:
             save_vit(trained.vit, draft / VISION)
             needs[VIT] = VisionEncoder(draft / VISION).fingerprint
@@ -52,9 +51,6 @@ def save_answerer(
             check = Check(trained)
             for precision in wanted:
                 check.run(draft, precision)
-        # The manifest goes last, and makes the folder a bundle.
-        for path in sorted(draft.iterdir(), key=lambda path: path.name == MANIFEST):
-            path.replace(folder / path.name)
 
 
 @torch.no_grad()
