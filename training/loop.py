@@ -1,7 +1,7 @@
 """The resumable training loops: `fit` on one CPU process, and `fit_batches` through accelerate."""
 
+import os
 import random
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -149,7 +149,9 @@ def fit_batches(
     accelerator.unwrap_model(prepared, keep_fp32_wrapper=False).cpu().eval()
     accelerator.end_training()
     if not first:
-        sys.exit()
+        # Gloo's threads may still be letting go of tensors, and would abort a normal exit. The
+        # launcher would then kill the first process before it has saved the model.
+        os._exit(0)
     if rounds.finished:
         rounds.restore_best()
     return rounds.finished

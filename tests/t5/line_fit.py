@@ -45,3 +45,4 @@ if __name__ == "__main__":
     )
     fit_line(folder, line, micro_batch=2, validate=lambda: 0)
     torch.save((line.state_dict(), line.seen), folder / f"result{rank}.pt")
+    os._exit(0)  # this soon after training, Gloo's threads can abort a normal exit
