@@ -2,6 +2,7 @@
 
 import json
 import socket
+import time
 from contextlib import suppress
 
 import numpy as np
@@ -49,7 +50,9 @@ def test_a_node_is_killed_midway_and_no_photo_is_lost(cli, cluster, sign, tmp_pa
     args = [corpus, "--store", store, "--ray-address", cluster.address, "--quality", "fast"]
     node = psutil.Process(cluster.raylets[1])
     with started(*args, "--json", cwd=tmp_path, **cluster.variables) as job:
-        wait_for(lambda: any(map(_is_reading, node.children())), job)
+        # Frozen, the actor is sure to hold a batch when it dies, and not to be between two.
+        wait_for(lambda: next(filter(_is_reading, node.children()), None), job).suspend()
+        time.sleep(2)
         for process in [node, *node.children(recursive=True)]:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
