@@ -7,11 +7,11 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 from benchmarks.breadth_parts import inputs, workshop
 from benchmarks.breadth_parts.cases import Bench, Case
@@ -52,8 +52,8 @@ def compare(
         }
 
 
-def make_models(rows: list[Row]) -> dict[str, object]:
-    """Adds the trainers' rows, and gives the seconds that each export took."""
+def make_models() -> tuple[list[Row], dict[str, object]]:
+    """The trainers' rows, and the seconds that each export took."""
     commands = Commands(Path("store").absolute())
 
     def export(kinds: Iterable[str]) -> dict[str, float]:
@@ -62,8 +62,9 @@ def make_models(rows: list[Row]) -> dict[str, object]:
 
     workshop.write_checkpoints()
     exports = export(workshop.PUBLISHED)
-    rows += compare("all", "examples", EXAMPLES, partial(workshop.training, commands))
-    return {"export_s": exports | export(workshop.TRAINED), "training_peak_mb": commands.peak_mb}
+    rows = list(compare("all", "examples", EXAMPLES, partial(workshop.training, commands)))
+    exports |= export(workshop.TRAINED)
+    return rows, {"export_s": exports, "training_peak_mb": commands.peak_mb}
 
 
 def first_ask(folder: Path) -> float:
@@ -71,11 +72,12 @@ def first_ask(folder: Path) -> float:
     return seconds(partial(Commands(photo.with_name("store")).run, "ask", photo, "Quán tên gì?"))
 
 
-def time_lineup(name: str, only: Iterable[str], rows: list[Row]) -> dict[str, float]:
-    """Adds its rows, and gives its start-up and memory."""
-    lineup = LINEUPS[name]
-    bundles = {variable(role): str(Path(own).absolute()) for role, own in lineup.bundles.items()}
-    with TemporaryDirectory() as scratch, patch.dict(os.environ, bundles):
+def time_lineup(name: str, only: Iterable[str]) -> tuple[list[Row], dict[str, float]]:
+    """Its rows, and its start-up and memory. It has a process to itself."""
+    lineup, rows = LINEUPS[name], []
+    for setting, bundle in lineup.bundles.items():
+        os.environ[variable(setting)] = str(Path(bundle).absolute())
+    with TemporaryDirectory() as scratch:
         folder, store = Path(scratch), Path(scratch, "store")
         figures = {"first_ask_s": statistics.median(first_ask(folder) for _ in range(3))}
         with served(store, figures, lineup.split) as http, Pipeline(store) as pipeline:
@@ -84,7 +86,8 @@ def time_lineup(name: str, only: Iterable[str], rows: list[Row]) -> dict[str, fl
             for grows in filter(lineup.usual.__contains__, only):
                 rows += compare(name, grows, lineup.usual[grows], partial(bench.cases, grows))
     figures["command_peak_mb"] = bench.commands.peak_mb
-    return {key: round(value, 2) for key, value in figures.items()}
+    figures["python_peak_mb"] = megabytes(resource.getrusage(resource.RUSAGE_SELF))
+    return rows, {key: round(value, 2) for key, value in figures.items()}
 
 
 def main() -> None:
@@ -95,23 +98,25 @@ def main() -> None:
         "--folder", type=Path, help="keeps the trained models; a later run then times no training"
     )
     args = parser.parse_args()
-    rows: list[Row] = []
     with TemporaryDirectory() as scratch:
         (folder := args.folder or Path(scratch)).mkdir(exist_ok=True)
         with chdir(folder), endpoint(Path("agents.toml")):
             helps = (seconds(partial(Commands(folder).run, "--help")) for _ in range(5))
-            figures = {"help_s": round(statistics.median(helps), 2)}
+            help_seconds = round(statistics.median(helps), 2)
             wanted = (own for name in args.models for own in LINEUPS[name].bundles.values())
-            if not all(Path(bundle).exists() for bundle in wanted):
-                figures |= make_models(rows)
-            start_up = {name: time_lineup(name, args.only, rows) for name in args.models}
+            rows, making = ([], {}) if all(map(os.path.exists, wanted)) else make_models()
+            start_up = {}
+            with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+                for name in args.models:
+                    own, start_up[name] = pool.submit(time_lineup, name, args.only).result()
+                    rows += own
     show([{"models": name} | own for name, own in start_up.items()])
     report(
         rows,
-        **figures,
+        **making,
+        help_s=help_seconds,
         **start_up.pop("built-in", {}),
         other_models=start_up,
-        python_peak_mb=megabytes(resource.getrusage(resource.RUSAGE_SELF)),
         worst_growth=max(row["growth"] for row in rows),
     )
 

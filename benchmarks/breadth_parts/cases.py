@@ -123,7 +123,7 @@ class Bench:
         yield self._command("store merge", size, copy, "--store", self.folder / f"merged-{size}")
 
     def clients(self, size: int) -> Iterator[Case]:
-        pairs = inputs.pairs(self._stored([inputs.new_sign() for _ in range(_FEW)]), 4 * size)
+        pairs = inputs.pairs(self._stored([inputs.new_sign() for _ in range(_FEW)]), 8 * size)
         yield Case("ask", "http", len(pairs), partial(self.client.ask_apart, pairs, size))
 
     @property

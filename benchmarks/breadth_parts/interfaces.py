@@ -1,6 +1,8 @@
 """The same work through the command line, Python and HTTP. Any failure ends the benchmark."""
 
+import asyncio
 import base64
+import json
 import os
 import subprocess
 import sys
@@ -8,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -18,12 +20,15 @@ import psutil
 
 from benchmarks.breadth_parts.inputs import gold_file
 from benchmarks.common import SIGNQA, free_port
+from serving.loadtest.client import Client as Sender
+from serving.loadtest.client import Request
 from serving.schemas import MAX_ITEMS
 from signqa import images
 from signqa.batching import batches, unwrap
 from signqa.pipeline import Pipeline
 
 Pairs = Sequence[tuple[Path, str]]
+_TIMEOUT, _RETRY_SECONDS = 120, 0.05
 
 
 @dataclass
@@ -102,7 +107,21 @@ class Client:
             )
 
     def ask_apart(self, pairs: Pairs, clients: int) -> None:
-        self.together(clients, lambda item: self.post("answer", json=item), self._items(pairs))
+        """With the load tester's client: httpx's own cost per request grows with its threads."""
+        bodies = iter([json.dumps(item).encode() for item in self._items(pairs)])
+
+        async def ask(sender: Sender) -> None:
+            for body in bodies:
+                request = Request("POST", "/v1/answer", (body,))
+                while (reply := await sender.send(request, _TIMEOUT)).status == 429:
+                    await asyncio.sleep(_RETRY_SECONDS)
+                assert reply.status == 200, reply.body
+
+        async def ask_all() -> None:
+            with closing(Sender(str(self.http.base_url))) as sender:
+                await asyncio.gather(*(ask(sender) for _ in range(clients)))
+
+        asyncio.run(ask_all())
 
     def chat(self, pairs: Pairs) -> None:
         for photo, question in pairs:
@@ -129,7 +148,7 @@ class Client:
     def post(self, route: str, **body: object) -> dict:
         """A refusal is sent again, and its cost counts."""
         while (reply := self.http.post(f"/v1/{route}", **body)).status_code == 429:
-            time.sleep(0.05)
+            time.sleep(_RETRY_SECONDS)
         return reply.raise_for_status().json()
 
     def together(self, clients: int, send: Callable, items: Sequence[object]) -> None:
@@ -150,11 +169,10 @@ def served(store: Path, figures: dict[str, float], split: bool) -> Iterator[http
     """Notes in `figures` how long it took to start and to stop, and its memory."""
     port, start = free_port(), time.perf_counter()
     command = [SIGNQA, "serve", "--port", str(port), "--store", store, *["--split"] * split]
-    limits = httpx.Limits(max_keepalive_connections=100)
     with (
         psutil.Popen(command, stdout=subprocess.PIPE) as server,
         httpx.Client(
-            base_url=f"http://127.0.0.1:{port}", timeout=120, limits=limits, trust_env=False
+            base_url=f"http://127.0.0.1:{port}", timeout=_TIMEOUT, trust_env=False
         ) as http,
     ):
         try:
