@@ -1,6 +1,7 @@
 """Every feature through each interface, at a usual size and at ten times that, and start-up."""
 
 import argparse
+import gc
 import os
 import resource
 import statistics
@@ -27,6 +28,7 @@ EXAMPLES = 60  # in an epoch of training
 
 
 def seconds(work: Callable[[], object]) -> float:
+    gc.collect()  # or making the inputs could be paid for here
     start = time.perf_counter()
     work()
     return time.perf_counter() - start

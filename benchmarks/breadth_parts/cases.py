@@ -1,7 +1,8 @@
 """For each thing that can grow: the features that it bears on, ready to time at a size."""
 
+import random
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from signqa.precompute.job import precompute
 from signqa.precompute.stages import Models
 
 _FEW = 4  # photos, where their number is not what grows
-_LOOKUPS = 100
+_LOOKUPS, _QUICK_LOOKUPS = 100, 2000
 _FILES_A_PHOTO = 50  # importing is that much cheaper than reading, and would be all start-up
 
 
@@ -34,6 +35,7 @@ class Bench:
     library: Library
     client: Client
     records: int = 0
+    deleted: set[str] = field(default_factory=set)
 
     def warm(self) -> None:
         """Or loading the models would count against the usual size, and hide growth."""
@@ -109,13 +111,16 @@ class Bench:
             for name, texts in queries.items():
                 yield Case(f"search, {name}", face.name, len(texts), partial(face.search, texts))
         names = [inputs.name(number) for number in range(0, size, size // _LOOKUPS)]
-        yield Case("lookup", "python", _LOOKUPS, lambda: list(map(pipeline.lookup, names)))
+        many = list(map(inputs.name, random.sample(range(size), _QUICK_LOOKUPS)))
+        many = [name for name in many if name not in self.deleted]
+        yield Case("lookup", "python", len(many), lambda: list(map(pipeline.lookup, many)))
         yield Case("lookup", "http", _LOOKUPS, partial(self.client.by_name, "GET", names))
-        doomed = [inputs.name(size - 2 - number) for number in range(20)]
+        last, *doomed = (inputs.name(size - 1 - number) for number in range(21))
+        self.deleted |= {last, *doomed}
         yield Case("delete", "http", len(doomed), partial(self.client.by_name, "DELETE", doomed))
         yield self._command("ask", 1, names[1], "Quán tên gì?")
         yield self._command("store stats", 1)
-        yield self._command("store delete", 1, inputs.name(size - 1))
+        yield self._command("store delete", 1, last)
         yield self._command("store verify", size)
         yield self._command("store export", size, self.folder / "all.parquet", "--features", "ocr")
         copy = self.folder / f"copy-{size}"

@@ -42,7 +42,7 @@ LINEUPS = {
     # A spotter with random weights finds as many words on any photo.
     "sal": Lineup(
         {"answerer": "sal", "reader": "swintextspotter", "regions": "vinvl"},
-        _without("lines_per_photo") | {"photos_per_corpus": 2},
+        _without("lines_per_photo"),
         features="ocr,words,regions",
     ),
     "mft": Lineup({"answerer": "mft", "vision": "vit"}, features="ocr,vit"),
