@@ -16,6 +16,8 @@ _EARLY_TONE = re.compile(
     rf"(o(?=.[ae])|(?<!q)u(?=.y))([{TONES}])([aey])(?![\w{TONES}{VOWEL_MARKS}])"
 )
 _WORD = re.compile(r"[^\W\d_]+|\d+|\S")
+# About as many as Vietnamese has syllables. Larger caches only fill with one-off questions.
+CACHED_WORDS = 8192
 
 
 def normalise(text: str) -> str:
@@ -23,21 +25,21 @@ def normalise(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text.translate(_LOOKALIKES)).split())
 
 
-@lru_cache(maxsize=65536)
+@lru_cache(maxsize=CACHED_WORDS)
 def canonical(text: str) -> str:
     """The form that models see: normalised, lower case, and `hòa` spelled `hoà`."""
     decomposed = unicodedata.normalize("NFD", normalise(text).lower())
     return unicodedata.normalize("NFC", _EARLY_TONE.sub(r"\1\3\2", decomposed))
 
 
-@lru_cache(maxsize=65536)
+@lru_cache(maxsize=CACHED_WORDS)
 def tone_placements(syllable: str) -> tuple[str, ...]:
     """A canonical syllable in each accepted spelling: `hoà` and `hòa`."""
     parts = phonology.parse(syllable)
     return parts.spellings if parts and parts.spellings[0] == syllable else (syllable,)
 
 
-@lru_cache(maxsize=65536)
+@lru_cache(maxsize=CACHED_WORDS)
 def strip_marks(text: str) -> str:
     """The text as typed without diacritics: `Đường` becomes `Duong`."""
     bare = _MARKS.sub("", unicodedata.normalize("NFD", text))

@@ -18,7 +18,7 @@ from signqa.bundle import Bundle
 from signqa.language.colours import PALETTE
 from signqa.language.syllables import SYLLABLES, SyllableModel
 from signqa.lazy import Lazy
-from signqa.text import strip_marks
+from signqa.text import CACHED_WORDS, strip_marks
 
 TOKENIZER = "tokenizer.json"
 SPECIAL_PIECES = ("<pad>", "<s>", "</s>", "<unk>")
@@ -54,7 +54,7 @@ class InputBuilder:
     def __init__(self, tokenizer: Tokenizer, syllables: Callable[[], SyllableModel]) -> None:
         """Only a question without diacritics calls for `syllables`."""
 
-        @lru_cache(maxsize=65536)
+        @lru_cache(maxsize=CACHED_WORDS)
         def pieces(word: str) -> tuple[int, ...]:
             return (*tokenizer.encode(word).ids, *[0] * PIECES)[:PIECES]
 
