@@ -6,13 +6,19 @@ depend on its batch mates. Here each position is scaled alone.
 
 import copy
 from collections.abc import Mapping
+from typing import TypeGuard
 
 import torch
 from torch import Tensor, nn
 
-MIN_SIDE = 128
+_MIN_SIDE = 128
 # Processors without VNNI add pairs of products in 16 bits, which larger weights would overflow.
 LINEAR_LEVELS = 64
+
+
+def is_large_linear(layer: nn.Module) -> TypeGuard[nn.Linear]:
+    """Only these linear layers are stored in 8 bits."""
+    return isinstance(layer, nn.Linear) and min(layer.weight.shape) >= _MIN_SIDE
 
 
 def pack(weight: Tensor, levels: int) -> tuple[Tensor, Tensor]:
@@ -58,7 +64,7 @@ def quantised(model: nn.Module) -> nn.Module:
     """A copy whose large linear layers and embeddings are 8-bit."""
     model = copy.deepcopy(model)
     for name, layer in list(model.named_modules()):
-        if isinstance(layer, nn.Linear) and min(layer.weight.shape) >= MIN_SIDE:
+        if is_large_linear(layer):
             model.set_submodule(name, _PackedLinear(layer))
         elif isinstance(layer, nn.Embedding):
             model.set_submodule(name, _PackedEmbedding(layer))

@@ -7,7 +7,7 @@ step. Rounding them only at the end would undo that, and serve another model tha
 from torch import Tensor, nn
 from torch.nn import functional
 
-from export.quantise import LINEAR_LEVELS, MIN_SIDE, pack
+from export.quantise import LINEAR_LEVELS, is_large_linear, pack
 
 
 class _RoundedLinear(nn.Linear):
@@ -22,7 +22,7 @@ class _RoundedLinear(nn.Linear):
 def round_while_training(model: nn.Module) -> None:
     """The weights keep their names."""
     for name, layer in list(model.named_modules()):
-        if isinstance(layer, nn.Linear) and min(layer.weight.shape) >= MIN_SIDE:
+        if is_large_linear(layer):
             rounded = _RoundedLinear(layer.in_features, layer.out_features, device="meta")
             rounded.weight, rounded.bias = layer.weight, layer.bias
             model.set_submodule(name, rounded)
